@@ -1,0 +1,1 @@
+"""The figures of the book and of the reports, in one style."""
