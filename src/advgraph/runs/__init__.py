@@ -1,0 +1,1 @@
+"""Running notebooks: one at a time, as a sweep on Dask, or all together as the book."""
