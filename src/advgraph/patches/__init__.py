@@ -1,0 +1,1 @@
+"""The detection study: photographs, detectors, scene graphs, patches and the scanner."""
