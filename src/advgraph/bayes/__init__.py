@@ -1,0 +1,1 @@
+"""Bayesian inference: HMC, Bayesian heads, certainty scores and Markov random fields."""
