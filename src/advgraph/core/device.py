@@ -1,5 +1,8 @@
 """Choosing where tensors live."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from advgraph.core.errors import InputError
@@ -18,3 +21,11 @@ def resolve_device(device: Device = None) -> torch.device:
             f"No device {str(device)!r} here. Choose from: auto, {', '.join(present)}."
         )
     return torch.device(device)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generator for code that takes no other, and put it back afterwards."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield
