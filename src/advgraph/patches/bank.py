@@ -13,12 +13,15 @@ from typing import Any
 from PIL import Image
 
 from advgraph.core.errors import InputError, choose
-from advgraph.core.files import write_json
+from advgraph.core.files import atomic_path, write_json
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "shipped" / "bank"
 SPLITS = ("train", "validation", "test", "unseen")
 """``unseen`` holds every patch of one victim, which no other split has."""
+_NAMED = ("split", "victim", "objective", "shape")
+
+Record = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Patch:
     victim: str
     objective: str
     shape: str
-    settings: Mapping[str, Any]
+    settings: Record
 
     @property
     def name(self) -> str:
@@ -62,25 +65,34 @@ def load_bank(split: str | None = None, folder: str | Path = SHIPPED) -> list[Pa
         content = json.loads(index.read_text(encoding="utf-8"))
         if content.get("format") != FORMAT:
             raise InputError(f"{index} is not a bank index of format {FORMAT}.")
-        for record in content["patches"]:
-            named = [record.pop(key) for key in ("split", "victim", "objective", "shape")]
-            patches.append(Patch(index.with_name(record.pop("file")), *named, settings=record))  # type: ignore[misc]
+        patches += [_patch(index.with_name(r["file"]), r) for r in content["patches"]]
     if not patches:
         raise InputError(f"{folder} holds no bank of patches.")
     return sorted((p for p in patches if split in (None, p.split)), key=lambda p: p.name)
 
 
+def add_to_bank(index: Path, images: Sequence[Image.Image], records: Sequence[Record]) -> None:
+    """Save new patches beside ``index``, named after it, and then the index itself.
+
+    Each record has a ``split``, a ``victim``, an ``objective``, a ``shape`` and any settings.
+    """
+    patches = []
+    for place, (image, record) in enumerate(zip(images, records, strict=True)):
+        patches.append(_patch(index.with_name(f"{index.stem}-{place:02}.jpg"), record))
+        with atomic_path(patches[-1].path) as partial:
+            image.save(partial, quality=95, subsampling=0, optimize=True)
+    write_index(patches, index)
+
+
 def write_index(patches: Sequence[Patch], path: Path) -> None:
     """List patches whose files lie beside ``path``."""
     records = [
-        {
-            "file": p.path.name,
-            "split": p.split,
-            "victim": p.victim,
-            "objective": p.objective,
-            "shape": p.shape,
-            **p.settings,
-        }
+        {"file": p.path.name, **{key: getattr(p, key) for key in _NAMED}, **p.settings}
         for p in patches
     ]
     write_json({"format": FORMAT, "patches": records}, path)
+
+
+def _patch(path: Path, record: Record) -> Patch:
+    settings = {key: value for key, value in record.items() if key not in ("file", *_NAMED)}
+    return Patch(path, settings=settings, **{key: record[key] for key in _NAMED})

@@ -69,7 +69,7 @@ def _scatter(
         elif form == 2:
             draw.arc(box, rng.uniform(0, 360), rng.uniform(0, 360), colour, thickness)
         elif form == 3:
-            path = (x, y) + rng.normal(0, r, (5, 2)).cumsum(0)
+            path = np.array([x, y]) + rng.normal(0, r, (5, 2)).cumsum(0)
             draw.line(path.ravel().tolist(), colour, thickness, "curve")
         else:
             for petal in np.linspace(0, 2 * np.pi, 6)[:-1] + rng.random():
@@ -86,7 +86,7 @@ def _write(rng: Generator, image: Image.Image, top: float, height: float, most: 
         _colour(rng),
         ImageFont.load_default(height),
         anchor="mt",
-        stroke_width=int(rng.integers(0, 2 + height // 15)),
+        stroke_width=int(rng.integers(0, 2 + int(height // 15))),
         stroke_fill=_colour(rng) if rng.random() < 0.5 else None,
     )
 
@@ -191,7 +191,7 @@ def _mosaic(rng: Generator) -> Image.Image:
 
 
 def _crop(rng: Generator, photographs: Photographs) -> Image.Image:
-    photograph = photographs[rng.integers(len(photographs))]
+    photograph = photographs[int(rng.integers(len(photographs)))]
     if not isinstance(photograph, Image.Image):
         photograph = Image.open(photograph)
     side = min(photograph.size) * rng.uniform(0.25, 1)

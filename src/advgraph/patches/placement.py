@@ -12,9 +12,9 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
-from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 
 from advgraph.core.errors import choose
+from advgraph.patches.photographs import to_image, to_tensor
 
 SHAPES = ("square", "round")
 _PRINT_PIXELS = 192
@@ -60,17 +60,9 @@ class Placed:
     box: tuple[float, float, float, float]
 
 
-def to_tensor(image: Image.Image, side: int | None = None) -> Tensor:
-    """An image as ``(3, H, W)`` floats in [0, 1], squared to ``side`` if given."""
-    image = image.convert("RGB")
-    if side is not None:
-        image = image.resize((side, side), Image.Resampling.BICUBIC)
-    return pil_to_tensor(image) / 255
-
-
-def to_image(pixels: Tensor) -> Image.Image:
-    """The inverse of :func:`to_tensor`."""
-    return to_pil_image((pixels.detach().clamp(0, 1) * 255).round().byte().cpu())
+def to_square(picture: Image.Image, side: int) -> Tensor:
+    """A picture stretched to ``(3, side, side)`` floats in [0, 1]."""
+    return to_tensor(picture.convert("RGB").resize((side, side), Image.Resampling.BICUBIC))
 
 
 def uniform(generator: torch.Generator, low: float, high: float, *shape: int) -> Tensor:
@@ -203,8 +195,8 @@ def place(
     """
     choose("shape", shape, SHAPES)
     pasted, boxes = paste(
-        to_tensor(scene)[None],
-        to_tensor(picture, _PRINT_PIXELS)[None],
+        to_tensor(scene.convert("RGB"))[None],
+        to_square(picture, _PRINT_PIXELS)[None],
         torch.tensor([shape == "round"]),
         torch.Generator().manual_seed(seed),
         conditions,
