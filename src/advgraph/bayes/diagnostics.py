@@ -45,7 +45,7 @@ def diagnose(draws: Tensor) -> Diagnostics:
 
 
 def require_mixed(draws: Tensor, limit: float = R_HAT_LIMIT) -> float:
-    """Return the worst R-hat of ``draws``, ``(chains, draws, ...)``, if it is under ``limit``.
+    """Return the worst R-hat of ``draws``, if it is under ``limit``.
 
     Raises:
         NotMixedError: If it is not.
@@ -53,8 +53,8 @@ def require_mixed(draws: Tensor, limit: float = R_HAT_LIMIT) -> float:
     worst = float(r_hat(draws).max())
     if worst >= limit:
         raise NotMixedError(
-            f"The chains have not mixed: R-hat is {worst:.3f} after {draws.shape[1]} draws, and must "
-            f"be under {limit}. Use more draws or leapfrog steps, or a narrower prior."
+            f"The chains have not mixed: R-hat is {worst:.3f} after {draws.shape[1]} draws, and "
+            f"must be under {limit}. Use more draws or leapfrog steps, or a narrower prior."
         )
     return worst
 
