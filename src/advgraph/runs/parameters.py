@@ -23,7 +23,17 @@ _KINDS = {
 
 
 class _Loader(yaml.SafeLoader):
-    """Safe YAML in which ``1e-3`` is a number and a date stays text."""
+    """Safe YAML in which ``1e-3`` is a number, a date stays text and no key may be repeated."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats {key.value!r}")
+                seen.add(key.value)
+        return node
 
 
 _Loader.add_implicit_resolver(

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+PROFILE ?= demo
+CHAPTERS ?=
+BIN := .venv/bin
+
+.PHONY: book read lab test bench refresh
+
+# Execute every chapter and build _build/html. PROFILE=paper uses the real data sets.
+book: .venv/installed
+	$(BIN)/advgraph book --profile $(PROFILE)
+
+# Build _build/html from the committed outputs.
+read: .venv/installed
+	$(BIN)/advgraph book --no-execute
+
+lab: .venv/installed
+	$(BIN)/jupyter lab notebooks
+
+test: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks
+
+# Rerun the real study and store its outputs in the notebooks: all, or CHAPTERS="one two".
+refresh: .venv/installed
+	$(BIN)/python -m advgraph.runs.refresh $(CHAPTERS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -e ".[dev]"
+	touch $@
+
+.venv/installed-bench: .venv/installed
+	$(BIN)/pip install -e ".[bench]"
+	$(BIN)/pip install --no-deps deeprobust==0.2.11
+	touch $@

@@ -1,0 +1,39 @@
+title: Graphs under attack
+author: The advgraph contributors
+copyright: ""
+only_build_toc_files: true
+exclude_patterns: [_build, .venv, dist, src, tests, "**.ipynb_checkpoints"]
+
+execute:
+  execute_notebooks: "off" # `advgraph book` runs them first, through papermill
+  stderr_output: remove # such as a first download's progress bar
+
+parse:
+  myst_enable_extensions: [amsmath, colon_fence, deflist, dollarmath]
+
+bibtex_bibfiles: [book/references.bib]
+
+latex:
+  use_jupyterbook_latex: false
+
+sphinx:
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.mathjax
+    - sphinx.ext.napoleon
+    - sphinx-mathjax-offline
+    - advgraph.runs.api
+  config:
+    autodoc_default_options: { members: true, ignore-module-all: true }
+    autodoc_member_order: bysource
+    autodoc_preserve_defaults: true
+    autodoc_typehints: signature
+    bibtex_reference_style: author_year
+    default_role: py:obj
+    html_show_copyright: false
+    myst_heading_anchors: 3
+    napoleon_use_ivar: true
+    nb_merge_streams: true
+    nb_render_markdown_format: myst # for `say`
+    python_use_unqualified_type_names: true
+    toc_object_entries: false

@@ -1,0 +1,56 @@
+"""The ``book`` and ``sweep`` commands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_FAILURES_SHOWN = 10
+
+
+def book(
+    profile: Annotated[
+        str, typer.Option(help="demo needs no data set; paper is the real study.")
+    ] = "demo",
+    execute: Annotated[
+        bool, typer.Option(help="Run the chapters, or show the outputs that they came with.")
+    ] = True,
+    out: Annotated[Path, typer.Option(help="The book goes in OUT/html.")] = Path("_build"),
+) -> None:
+    """Execute every chapter and build the book."""
+    from advgraph.runs.book import build_book
+
+    typer.echo(f"Executing the chapters ({profile} profile)." if execute else "Building the book.")
+    typer.echo(f"Open {build_book(out, profile, execute).as_uri()}")
+
+
+def sweep(
+    file: Annotated[
+        str, typer.Argument(metavar="SWEEP.yml", help="A sweep file, or a shipped sweep's name.")
+    ],
+    out: Annotated[Path, typer.Option(help="Folder for the results. A sweep resumes in it.")],
+    workers: Annotated[
+        int | None, typer.Option(help="Runs at once on this machine; at most one per core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
+    ] = None,
+) -> None:
+    """Run a notebook over a grid of parameters."""
+    from advgraph.runs import machine
+    from advgraph.runs.sweep import sweep as run_sweep
+
+    if workers and not scheduler and workers > machine.cores():
+        typer.echo(f"Using at most {machine.cores()} workers, one for each core.", err=True)
+    result = run_sweep(file, out, workers, scheduler)
+    total, failures = len(result.runs), result.failures
+    typer.echo(
+        f"{total - len(failures)} of {total} runs done ({result.reused} from an earlier sweep). "
+        f"See {out / 'results.csv'} and {out / 'report.html'}."
+    )
+    for row in failures.head(_FAILURES_SHOWN).to_dict("records"):
+        values = ", ".join(f"{name}={value}" for name, value in list(row.items())[:-3])
+        typer.echo(f"Failed ({values}): {row['error']}", err=True)
+    if len(failures):
+        typer.echo(f"{len(failures)} failed; {out / 'runs.csv'} has every error.", err=True)
+        raise typer.Exit(1)

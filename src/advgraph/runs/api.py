@@ -1,0 +1,30 @@
+"""A Sphinx extension that lists every module of the package on the API page."""
+
+from typing import Any
+
+from advgraph.runs.sources import PACKAGE
+
+_MARKER = "<!-- every module -->"
+
+
+def modules() -> list[str]:
+    """Name the package's modules, each package ahead of its members."""
+    paths = (path.relative_to(PACKAGE.parent).with_suffix("") for path in PACKAGE.rglob("*.py"))
+    names = (".".join(path.parts).removesuffix(".__init__") for path in paths)
+    return sorted(name for name in names if "._" not in name)
+
+
+def setup(app: Any) -> dict[str, bool]:
+    """Register the extension."""
+    app.connect("source-read", _expand)
+    return {"parallel_read_safe": True}
+
+
+def _expand(app: Any, page: str, source: list[str]) -> None:
+    if _MARKER in source[0]:
+        sections = (
+            f"{'###' if name.count('.') > 1 else '##'} `{name}`\n\n"
+            f"```{{eval-rst}}\n.. automodule:: {name}\n```\n"
+            for name in modules()
+        )
+        source[0] = source[0].replace(_MARKER, "\n".join(sections))
