@@ -17,12 +17,14 @@ latex:
   use_jupyterbook_latex: false
 
 sphinx:
+  recursive_update: true
   extra_extensions:
     - sphinx.ext.autodoc
     - sphinx.ext.mathjax
     - sphinx.ext.napoleon
     - sphinx-mathjax-offline
     - advgraph.runs.api
+    - advgraph.runs.prose
   config:
     autodoc_default_options: { members: true, ignore-module-all: true }
     autodoc_member_order: bysource
@@ -31,9 +33,13 @@ sphinx:
     bibtex_reference_style: author_year
     default_role: py:obj
     html_show_copyright: false
+    html_theme_options: { navbar_persistent: [] } # the sidebar already has a search box
     myst_heading_anchors: 3
     napoleon_use_ivar: true
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     nb_merge_streams: true
     nb_render_markdown_format: myst # for `say`
+    numfig: false # "Figure 3" always means a paper's
     python_use_unqualified_type_names: true
     toc_object_entries: false

@@ -9,14 +9,14 @@ from advgraph.runs import sources
 from advgraph.runs.book import BookError, build_book
 from advgraph.runs.refresh import refresh
 
-SAY = "from advgraph.runs.chapter import say\nsay(f'The **answer** is ${size}^2$.')"
+SAY = "from advgraph.runs.chapter import say", "say(f'The **answer** is ${size}^2$.')"
 
 
 @pytest.fixture
 def root(tmp_path, make_notebook):
     """A two-page book with the real settings."""
     root = tmp_path / "sources"
-    make_notebook("size = 40", SAY, path="sources/notebooks/part/study.ipynb")
+    make_notebook("size = 40", *SAY, path="sources/notebooks/part/study.ipynb")
     (root / "book").mkdir()
     (root / "book" / "index.md").write_text("# Front\n")
     (root / "book" / "references.bib").write_text("")
@@ -40,6 +40,7 @@ def test_a_build_applies_the_profile_and_touches_only_its_own_files(root, tmp_pa
     assert build_book(site.parent, root=root).is_file()
     page = (site / "notebooks" / "part" / "study.html").read_text()
     assert "<strong>answer</strong>" in page and r"\(7^2\)" in page and "Demo profile" in page
+    assert page.count("Show the code") == 1  # the prose's cell, not the parameters
     assert "_static/mathjax/tex-chtml.js" in page
     assert (site / "mine.txt").exists() and not (site / "old.html").exists()
     assert contents(root) == before

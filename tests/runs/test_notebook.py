@@ -59,7 +59,11 @@ def test_figures_are_stored_files_are_closed_and_text_stays_text(make_notebook, 
     assert (tmp_path / "note").read_bytes() == text.encode()
 
 
-def test_a_registered_kernel_cannot_shadow_this_interpreter(make_notebook, tmp_path, monkeypatch):
+@pytest.mark.parametrize("fork", sorted({False, sys.platform == "linux"}))
+def test_a_registered_kernel_cannot_shadow_this_interpreter(
+    make_notebook, tmp_path, monkeypatch, fork
+):
+    monkeypatch.setattr("advgraph.runs.kernels._FORK", fork)
     spec = tmp_path / "kernels" / "python3" / "kernel.json"
     spec.parent.mkdir(parents=True)
     spec.write_text(json.dumps({"argv": ["false"], "display_name": "x", "language": "python"}))

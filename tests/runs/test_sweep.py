@@ -75,6 +75,7 @@ def test_a_failed_run_is_reported_spares_the_rest_and_is_tried_again(make_notebo
     app.command()(commands.sweep)
     run = CliRunner().invoke(app, [str(tmp_path / "sweep.yml"), "--out", str(out)])
     assert run.exit_code == 1 and "x=2): ValueError: <b>bad</b>" in run.output
+    assert "2 of 3 runs done, 1 failed" in run.output
     table, runs = pd.read_csv(out / "results.csv"), pd.read_csv(out / "runs.csv")
     assert table["square"].tolist() == [1, 9] and set(table["label"]) == {"'=<i>$x^$"}
     assert runs["status"].tolist() == ["done", "failed", "done"]
@@ -148,6 +149,7 @@ def test_each_local_worker_gets_its_own_gpu_and_cores(make_notebook, tmp_path, m
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     (tmp_path / "helper.py").write_text("NAMES = 'CUDA_VISIBLE_DEVICES', 'OMP_NUM_THREADS'")
+    (tmp_path / "random.py").write_text("raise ImportError('hides the standard library')")
     cell = (
         "import os, advgraph, helper, pandas as pd\n"
         "advgraph.record(pd.DataFrame([{name: os.environ[name] for name in helper.NAMES}]))"

@@ -1,5 +1,9 @@
 """The ``book`` and ``sweep`` commands."""
 
+import contextlib
+import logging
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +25,8 @@ def book(
     from advgraph.runs.book import build_book
 
     typer.echo(f"Executing the chapters ({profile} profile)." if execute else "Building the book.")
-    typer.echo(f"Open {build_book(out, profile, execute).as_uri()}")
+    with _logged_progress():
+        typer.echo(f"Open {build_book(out, profile, execute).as_uri()}")
 
 
 def sweep(
@@ -42,7 +47,8 @@ def sweep(
 
     if workers and not scheduler and workers > machine.cores():
         typer.echo(f"Using at most {machine.cores()} workers, one for each core.", err=True)
-    result = run_sweep(file, out, workers, scheduler)
+    with _logged_progress():
+        result = run_sweep(file, out, workers, scheduler)
     total, failures = len(result.runs), result.failures
     typer.echo(
         f"{total - len(failures)} of {total} runs done ({result.reused} from an earlier sweep). "
@@ -54,3 +60,17 @@ def sweep(
     if len(failures):
         typer.echo(f"{len(failures)} failed; {out / 'runs.csv'} has every error.", err=True)
         raise typer.Exit(1)
+
+
+@contextlib.contextmanager
+def _logged_progress() -> Iterator[None]:
+    """Print a line per finished notebook where no progress bar shows, such as in a job's log."""
+    for name in ("distributed.client", "papermill"):  # they repeat our errors, with tracebacks
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    logger, handler = logging.getLogger("advgraph.runs"), logging.StreamHandler()
+    logger.setLevel(logging.WARNING if sys.stderr.isatty() else logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,5 +1,6 @@
 """A Sphinx extension that lists every module of the package on the API page."""
 
+import re
 from typing import Any
 
 from advgraph.runs.sources import PACKAGE
@@ -17,6 +18,7 @@ def modules() -> list[str]:
 def setup(app: Any) -> dict[str, bool]:
     """Register the extension."""
     app.connect("source-read", _expand)
+    app.connect("autodoc-process-docstring", _keep_bars)
     return {"parallel_read_safe": True}
 
 
@@ -28,3 +30,8 @@ def _expand(app: Any, page: str, source: list[str]) -> None:
             for name in modules()
         )
         source[0] = source[0].replace(_MARKER, "\n".join(sections))
+
+
+def _keep_bars(app: Any, kind: str, name: str, member: Any, options: Any, lines: list[str]) -> None:
+    """Let ``|L|`` in a docstring mean a size, where reStructuredText would see a substitution."""
+    lines[:] = [re.sub(r"(`+[^`]*`+)|\|", lambda m: m[1] or r"\|", line) for line in lines]

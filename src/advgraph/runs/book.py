@@ -1,6 +1,7 @@
 """Executing the chapters and building the book, always from a staged copy of the sources."""
 
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -22,6 +23,7 @@ from advgraph.runs.kernels import Kernels
 from advgraph.runs.notebook import Execution, execute, parameters_of, read_notebook, write_notebook
 from advgraph.runs.parameters import check
 
+_log = logging.getLogger(__name__)
 _MANIFEST = ".advgraph-book.json"
 _DEMO_NOTICE = (
     "Demo profile: the chapters ran on small stand-in data, so their numbers only illustrate."
@@ -107,13 +109,17 @@ def run_chapters(
             name, result = running.pop(finished), finished.result()
             if result.error:
                 raise BookError(f"Chapter {name} failed. {result.error}")
+            _log.info("%s ran in %.0f s", name, result.notebook.metadata.papermill["duration"])
             yield name, result.notebook
 
 
 def _render(stage: Path) -> Path:
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
     command += ["build", ".", "--warningiserror", "--keep-going", "--quiet"]
-    result = subprocess.run(command, cwd=stage, capture_output=True, text=True, check=False)
+    environment = {**os.environ, "NO_COLOR": "1"}
+    result = subprocess.run(
+        command, cwd=stage, env=environment, capture_output=True, text=True, check=False
+    )
     if result.returncode:
         # Jupyter Book follows Sphinx's messages with a traceback of its own.
         messages = result.stderr.rpartition("Traceback (most recent call last)")[0] or result.stderr

@@ -3,14 +3,21 @@
 import contextlib
 import itertools
 import logging
-import os
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any
 
 import dask
-from distributed import Client, LocalCluster, Worker, WorkerPlugin, as_completed, get_worker
+from distributed import (
+    Client,
+    LocalCluster,
+    Reschedule,
+    Worker,
+    WorkerPlugin,
+    as_completed,
+    get_worker,
+)
 from distributed.comm import get_address_host
 
 from advgraph.core.errors import InputError
@@ -130,9 +137,8 @@ class _Runner(WorkerPlugin):
         addresses = {worker.address, *await worker.scheduler.ncores()}
         neighbours = sorted(a for a in addresses if get_address_host(a) == host)
         share = machine.gpu_share(machine.gpus(), neighbours.index(worker.address), len(neighbours))
-        paths = filter(None, [os.environ.get("PYTHONPATH"), str(self.notebook_folder)])
-        environment = {**share, "PYTHONPATH": os.pathsep.join(paths)}
-        self.kernels = Kernels(self.threads or machine.thread_limit() or 1, environment)
+        threads = self.threads or machine.thread_limit() or 1
+        self.kernels = Kernels(threads, share, self.notebook_folder)
         self.same_package = self.package is None or self.package == package_digest()
 
     def teardown(self, worker: Worker) -> None:
@@ -143,7 +149,12 @@ class _Runner(WorkerPlugin):
             message = f"The worker at {get_worker().address} has a different advgraph installed."
             return Execution(self.notebook, message)
         folder = self.folder if self.folder.is_dir() else Path.cwd()
-        return execute(self.notebook, values, self.kernels, folder)
+        result = execute(self.notebook, values, self.kernels, folder)
+        if (
+            result.error and self.kernels.closed
+        ):  # the worker is leaving, through no fault of the run
+            raise Reschedule
+        return result
 
 
 def _run(name: str, values: dict[str, Any]) -> Execution:

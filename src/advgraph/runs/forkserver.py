@@ -17,6 +17,9 @@ from typing import NoReturn
 
 from ipykernel.kernelapp import IPKernelApp
 
+# What a kernel would import as it starts.
+_KERNEL_MODULES = ("ipykernel.debugger", "IPython.core.completerlib", "IPython.core.debugger")
+
 
 def serve() -> None:
     """Answer requests until standard input closes."""
@@ -27,7 +30,7 @@ def serve() -> None:
     gc.disable()  # imports make many objects and little garbage
     for line in requests:
         request = json.loads(line)
-        for module in request["modules"]:
+        for module in [*_KERNEL_MODULES, *request["modules"]]:
             with contextlib.suppress(Exception):  # the notebook's own import will report it
                 importlib.import_module(module)
         gc.freeze()  # or a kernel's first collection would copy every shared page
@@ -55,6 +58,8 @@ def _become_kernel(arguments: list[str], folder: str, server: int) -> NoReturn:
             sys.modules["torch"].default_generator.seed()
         sys.argv = ["ipykernel_launcher", *arguments]
         IPKernelApp.launch_instance(arguments, parent_handle=server)
+        # Left to race with the exit functions, this thread sometimes blocks for seconds.
+        IPKernelApp.instance().control_thread.join(1)
     finally:
         atexit._run_exitfuncs()  # closes the notebook's files; the rest of a shutdown is only slow
         os._exit(0)

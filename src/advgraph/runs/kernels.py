@@ -35,9 +35,19 @@ class Kernels:
     Args:
         threads: How many cores each kernel's numeric libraries may use.
         environment: Variables to set in the kernels, on top of this process's own.
+        modules: A folder to search for modules after every other, so that it hides none.
     """
 
-    def __init__(self, threads: int = 1, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        threads: int = 1,
+        environment: Mapping[str, str] | None = None,
+        modules: Path | None = None,
+    ) -> None:
+        self._command = _KERNEL + _ARGUMENTS
+        if modules:
+            line = f"__import__('sys').path.append({str(modules)!r})"
+            self._command.append(f"--IPKernelApp.exec_lines={line}")
         # Kernels run in other folders, where a relative path would mean something else.
         folders = {
             name: str(Path(os.environ[name]).resolve())
@@ -56,7 +66,7 @@ class Kernels:
         self._sockets = tempfile.TemporaryDirectory(prefix="advgraph-", ignore_cleanup_errors=True)
         self._server: subprocess.Popen[str] | None = None
         self._lock = threading.Lock()
-        self._closed = False
+        self.closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -66,7 +76,7 @@ class Kernels:
 
     def close(self) -> None:
         """Stop the fork server and its kernels."""
-        self._closed = True
+        self.closed = True
         if self._server:
             self._server.kill()
             with self._lock:
@@ -86,7 +96,7 @@ class Kernels:
                 return self.connection_info
 
         class Manager(AsyncKernelManager):
-            kernel_spec = KernelSpec(argv=_KERNEL + _ARGUMENTS, env=self._environment)
+            kernel_spec = KernelSpec(argv=self._command, env=self._environment)
 
             def __init__(self, **options: Any) -> None:
                 super().__init__(**options)
@@ -100,7 +110,7 @@ class Kernels:
 
     def _fork(self, modules: list[str], arguments: list[str], folder: str) -> int:
         with self._lock:
-            if self._closed:
+            if self.closed:
                 raise RuntimeError("No more kernels are being started.")
             if self._server is None or self._server.poll() is not None:
                 self._server = subprocess.Popen(

@@ -1,6 +1,8 @@
 """Reading a notebook, and executing it once through papermill."""
 
 import ast
+import asyncio
+import contextvars
 import copy
 import os
 import re
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
+from jupyter_core.utils import ensure_event_loop
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 from papermill.engines import NBClientEngine
@@ -110,9 +113,10 @@ def execute(
         listed = {name: list(v) if isinstance(v, tuple) else v for name, v in values.items()}
         notebook = parameterize_notebook(notebook, listed)
     try:
-        NBClientEngine.execute_notebook(
+        # Dask's threads inherit one context, and with it would share Jupyter's event loop.
+        contextvars.Context().run(
+            _run_engine,
             notebook,
-            "python3",
             progress_bar=False,
             autosave_cell_every=0,
             start_timeout=300,
@@ -130,6 +134,16 @@ def execute(
             errors = [f"{o.ename}: {o.evalue}" for o in cell.outputs if o.output_type == "error"]
             return Execution(notebook, f"{' '.join(errors) or 'Error'} (code cell {number})")
     return Execution(notebook)
+
+
+def _run_engine(notebook: NotebookNode, **options: Any) -> None:
+    loop = ensure_event_loop()
+    try:
+        NBClientEngine.execute_notebook(notebook, "python3", **options)
+    finally:
+        if not loop.is_running():  # a running one is the caller's
+            loop.close()
+            asyncio.set_event_loop(None)
 
 
 def _without_magics(source: str) -> str:

@@ -39,7 +39,7 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
 )
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def load_yaml(text: str) -> Any:
@@ -95,7 +95,7 @@ def check(values: Mapping[str, Any], parameters: Mapping[str, Parameter]) -> dic
     Raises:
         InputError: If a name is not a parameter, or a value cannot have its default's type.
     """
-    checked = {}
+    checked: dict[str, Any] = {}
     for name, value in values.items():
         if name not in parameters:
             close = difflib.get_close_matches(str(name), parameters, n=1)

@@ -31,7 +31,8 @@ def gather(
         names: The parameters.
         runs: Each run's values, and its `advgraph.core.record.read_records`.
     """
-    given, recorded, listed = defaultdict(list), defaultdict(list), []
+    given: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    recorded, listed = defaultdict(list), []
     for values, records in runs:
         listed.append(flat(values))
         for name, table in records:

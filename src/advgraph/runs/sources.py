@@ -9,8 +9,8 @@ from advgraph.core.errors import choose
 from advgraph.runs.parameters import load_yaml
 
 PACKAGE = Path(advgraph.__file__).parent
+# The folder of _toc.yml: inside an installed package, or the top of a checkout.
 ROOT = PACKAGE / "_book" if (PACKAGE / "_book").is_dir() else PACKAGE.parents[1]
-"""The folder of ``_toc.yml``: inside an installed package, or the top of a checkout."""
 
 
 def chapters(root: Path = ROOT) -> dict[str, Path]:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from advgraph.runs.report import write_report
 from advgraph.runs.results import Records, flat, gather
 
 _MANIFEST = ".advgraph-sweep.json"
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,9 @@ def sweep(
                         write_notebook(run.notebook, out / "runs" / failed.name)
                         failed.unlink(missing_ok=True)
                         done[key] = read_records(run.notebook)
+                    _log.info(
+                        "%d of %d runs done, %d failed", len(done), len(plan.runs), len(errors)
+                    )
     finally:  # an interrupted sweep still reports what it has
         finished = ((values, done[key]) for key, values in plan.runs.items() if key in done)
         tables = gather([*plan.fixed, *plan.grid], finished)
