@@ -8,5 +8,6 @@ from advgraph.core.record import record
 __version__ = "0.1.0"
 __all__ = ["InputError", "record"]
 
-# Importing PyG raises this under recent torch, and a user can do nothing about it.
+# PyG and tqdm raise these on import, and neither concerns a user.
 warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
+warnings.filterwarnings("ignore", "IProgress not found")

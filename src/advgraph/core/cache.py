@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -54,10 +54,20 @@ def cached(
         key: Everything that the result depends on, in any form that `digest` takes.
         compute: Makes the named tensors.
     """
-    path = cache_dir() / kind / f"{digest(key)}.safetensors"
-    if path.exists():
-        return load_file(path)
-    tensors = {name: t.detach().cpu().contiguous().clone() for name, t in compute().items()}
-    with atomic_path(path) as partial:
-        save_file(tensors, partial)
-    return tensors
+    return cached_many(kind, [key], lambda _: [compute()])[0]
+
+
+def cached_many(
+    kind: str,
+    keys: Sequence[object],
+    compute: Callable[[Sequence[int]], Sequence[Mapping[str, torch.Tensor]]],
+) -> list[dict[str, torch.Tensor]]:
+    """`cached` for work that is faster together: `compute` gets the positions of the new keys."""
+    paths = [cache_dir() / kind / f"{digest(key)}.safetensors" for key in keys]
+    missing = {path: at for at, path in enumerate(paths) if not path.exists()}
+    for path, tensors in zip(missing, compute([*missing.values()]) if missing else [], strict=True):
+        with atomic_path(path) as partial:
+            save_file(
+                {n: t.detach().cpu().contiguous().clone() for n, t in tensors.items()}, partial
+            )
+    return [load_file(path) for path in paths]

@@ -1,0 +1,24 @@
+"""The attack study: graphs, attacks, victims, defences and their metrics."""
+
+from advgraph.poisoning.attacks.dispatch import Attack, attack
+from advgraph.poisoning.defences.audit import audit
+from advgraph.poisoning.evaluation import error_curve, evaluate
+from advgraph.poisoning.graphs.datasets import load_graph
+from advgraph.poisoning.graphs.flips import Flips, apply_flips
+from advgraph.poisoning.graphs.generate import demo_graph
+from advgraph.poisoning.graphs.splits import Split, read_split, split_nodes
+
+__all__ = [
+    "Attack",
+    "Flips",
+    "Split",
+    "apply_flips",
+    "attack",
+    "audit",
+    "demo_graph",
+    "error_curve",
+    "evaluate",
+    "load_graph",
+    "read_split",
+    "split_nodes",
+]

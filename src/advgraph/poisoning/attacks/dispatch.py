@@ -1,0 +1,146 @@
+"""One entry point for every attack."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, fields
+from fractions import Fraction
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+import torch
+from torch_geometric.data import Data
+
+from advgraph.core.device import Device, resolve_device, seeded
+from advgraph.core.errors import InputError, at_least, choose
+from advgraph.core.functions import find_function
+from advgraph.poisoning.attacks.blind import NoSettings, dice, random_flips
+from advgraph.poisoning.attacks.metattack import MetattackSettings, metattack
+from advgraph.poisoning.attacks.pgd import PgdSettings, pgd
+from advgraph.poisoning.attacks.prbcd import PrbcdSettings, prbcd
+from advgraph.poisoning.attacks.ridge import RidgeSettings, ridge
+from advgraph.poisoning.attacks.sam import SamSettings, sam
+from advgraph.poisoning.attacks.threat import Step, Threat
+from advgraph.poisoning.graphs.canonical import as_graph, log
+from advgraph.poisoning.graphs.flips import Flips, FlipsLike, as_flips
+from advgraph.poisoning.graphs.splits import Split
+
+METHODS: dict[str, Callable[..., Iterator[Step]]] = {
+    "sam": sam,
+    "ridge": ridge,
+    "metattack": metattack,
+    "pgd": pgd,
+    "prbcd": prbcd,
+    "dice": dice,
+    "random": random_flips,
+}
+_SETTINGS: dict[Any, Any] = {
+    sam: SamSettings,
+    ridge: RidgeSettings,
+    metattack: MetattackSettings,
+    pgd: PgdSettings,
+    prbcd: PrbcdSettings,
+    dice: NoSettings,
+    random_flips: NoSettings,
+}
+
+#: One of `METHODS`; or a function `(graph, train, budget, seed) -> flips`, as an object or as
+#: `module:function`. Its graph has labels on the training nodes only, and `budget` is a count.
+Method = str | Callable[..., FlipsLike]
+
+
+@dataclass(frozen=True, eq=False)
+class Attack:
+    """What an attack did.
+
+    Attributes:
+        flips: Every flip, in order.
+        trace: One row for each query: how many pairs it flipped, and the method's own numbers.
+        settings: The method's settings, defaults included.
+        seconds: Wall-clock time.
+    """
+
+    flips: Flips
+    trace: pd.DataFrame
+    settings: dict[str, Any]
+    seconds: float
+
+    @property
+    def queries(self) -> int:
+        """The number of queries used."""
+        return len(self.trace)
+
+
+def flip_budget(graph: Data, budget: float) -> int:
+    """A share of the edges as a number of flips, rounded down."""
+    if isinstance(budget, bool) or not isinstance(budget, Real) or not 0 <= budget <= 1:
+        raise InputError(f"The budget is a share of the edges, from 0 to 1, and {budget!r} is not.")
+    # 0.29 × 100 is 28.999... in floating point, and must give 29.
+    return int(Fraction(float(budget)).limit_denominator(10**9) * (graph.num_edges // 2))
+
+
+def attack(
+    graph: Data,
+    split: Split,
+    method: Method = "sam",
+    budget: float = 0.1,
+    queries: int = 100,
+    seed: int = 0,
+    device: Device = None,
+    **settings: Any,
+) -> Attack:
+    """Choose edges to flip, seeing features, edges and the labels of `split.train` only.
+
+    Args:
+        graph: Any PyG `Data`.
+        split: Only its training nodes are used.
+        method: `sam`, `ridge`, `metattack`, `pgd`, `prbcd`, `dice`, `random`, or your own.
+        budget: The most pairs that may end up changed, as a share of the edges.
+        queries: The most gradients that the attack may take.
+        seed: Fixes the flips.
+        device: By default CUDA when present.
+        **settings: Fields of the method's settings class, such as SAM's `k`.
+    """
+    began, graph = time.perf_counter(), as_graph(graph)
+    split.check(graph)
+    at_least(1, queries=queries)
+    at_least(0, seed=seed)
+    count = flip_budget(graph, budget)
+    threat = Threat.of(graph, split.train, count, int(queries), int(seed), resolve_device(device))
+    function = find_function("method", method, METHODS)
+    if kind := _SETTINGS.get(function):
+        for name in settings:
+            choose(
+                f"setting of {method}", name, [f.name for f in fields(kind)] or ["(it has none)"]
+            )
+        chosen = kind(**settings)
+        steps, settings = function(threat, chosen), asdict(chosen)
+    else:
+        steps = _own_attack(function, threat, settings)
+    if budget and not count:
+        log.warning(
+            "A budget of %g of %d edges rounds down to no flip.", budget, graph.num_edges // 2
+        )
+    pairs, rows = [torch.empty(2, 0, dtype=torch.long)], []
+    for flipped, numbers in steps if count else ():
+        pairs.append(flipped)
+        rows.append({"flips": flipped.shape[1], **numbers})
+    trace = pd.DataFrame([{k: float(v) for k, v in row.items()} for row in rows] or {"flips": []})
+    trace.index = pd.RangeIndex(1, len(trace) + 1, name="query")
+    query = torch.repeat_interleave(torch.tensor([each.shape[1] for each in pairs]))
+    flips = Flips(torch.cat([each.cpu() for each in pairs], 1).sort(0).values, query)
+    return Attack(flips, trace, settings, time.perf_counter() - began)
+
+
+def _own_attack(
+    function: Callable[..., FlipsLike], threat: Threat, settings: dict[str, Any]
+) -> Iterator[Step]:
+    seen = as_graph(threat.graph)
+    theirs = seen.clone()
+    theirs.x = seen.x.to_dense()
+    with seeded(threat.seed, threat.device):
+        result = function(theirs, threat.train.clone(), threat.budget, threat.seed, **settings)
+    flips = as_flips(result, seen).net()
+    if len(flips) > threat.budget:
+        raise InputError(f"The attack made {len(flips)} flips, over its budget of {threat.budget}.")
+    yield flips.pairs, {}

@@ -1,0 +1,48 @@
+"""A trained GCN with its weights held fixed, as a function of the graph alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from advgraph.poisoning.attacks.threat import Threat
+from advgraph.poisoning.engine.adjacency import Adjacency
+from advgraph.poisoning.engine.gradient import Gradient
+from advgraph.poisoning.engine.meta import Forward
+from advgraph.poisoning.engine.sparse import Sparse
+
+
+@dataclass(frozen=True, eq=False)
+class FixedGCN:
+    """The weights of a `gcn` victim, with X W1 multiplied out, and the labels to defend."""
+
+    x: Sparse
+    embedded: Tensor
+    first_bias: Tensor
+    second: Tensor
+    second_bias: Tensor
+    labels: Tensor
+
+    @classmethod
+    def of(cls, threat: Threat, model: nn.Module, labels: Tensor) -> FixedGCN:
+        """Freeze `model`. Nodes whose label is −1 stay out of the loss."""
+        state = model.state_dict()
+        first, *rest = (state[name][0] for name in ("first", "first_bias", "second", "second_bias"))
+        x = Sparse.from_tensor(threat.graph.x.to(threat.device))
+        return cls(x, x @ first, rest[0], rest[1], rest[2], labels)
+
+    def top(self, smoothed: Tensor) -> Tensor:
+        """Everything between the two layers' message passing."""
+        return (smoothed + self.first_bias).relu() @ self.second
+
+    @torch.enable_grad()
+    def gradient(self, adjacency: Adjacency) -> tuple[Gradient, Tensor]:
+        """The gradient of the attack loss, minus the mean cross-entropy, and that loss."""
+        forward = Forward.run(adjacency.S, self.embedded.detach().requires_grad_(), self.top)
+        loss = -cross_entropy(
+            (forward.logits + self.second_bias).T[None], self.labels[None], ignore_index=-1
+        )
+        return Gradient(adjacency, self.x, forward.factors(loss)[0]), loss.detach()

@@ -1,0 +1,1 @@
+"""Ways to withstand an attack, and to notice one."""

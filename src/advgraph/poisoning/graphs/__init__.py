@@ -1,0 +1,1 @@
+"""Graphs, their splits, and flips of their edges."""

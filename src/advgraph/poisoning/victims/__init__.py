@@ -1,0 +1,1 @@
+"""The models that attacks are scored against."""
