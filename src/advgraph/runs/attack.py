@@ -9,8 +9,8 @@ from advgraph.core.files import atomic_path, write_json
 from advgraph.core.functions import find_function
 from advgraph.core.tables import write_table
 from advgraph.plots.attacks import attack_report
-from advgraph.poisoning import attack, error_curve, evaluate, load_graph, read_split, split_nodes
-from advgraph.poisoning.graphs.splits import KINDS, write_split
+from advgraph.poisoning import attack, error_curve, evaluate, load_graph
+from advgraph.poisoning.graphs.splits import choose_split, write_split
 from advgraph.poisoning.victims.networks import NETWORKS
 
 SUMMARY_VERSION = 1
@@ -38,7 +38,7 @@ def attack_to_folder(
     """
     device, seed = resolve_device(device), settings["seed"]
     graph = load_graph(source, largest_component)
-    parts = split_nodes(graph, split, seed) if split in KINDS else read_split(split, graph)
+    parts = choose_split(graph, split, seed)
     if victim:
         find_function("victim", victim, NETWORKS)
         parts.check(graph, ("train", "val", "test"))
