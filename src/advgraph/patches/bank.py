@@ -1,4 +1,4 @@
-"""Banks of finished patches on disk, and the small one that comes with the package.
+"""Banks of finished patches on disk, and the two that come with the package.
 
 A bank is a folder of JPEG files and of JSON indexes, each ``{"format": 1, "patches": [...]}``
 with one record per patch. :mod:`advgraph.patches.workshop` makes them.
@@ -17,6 +17,8 @@ from advgraph.core.files import atomic_path, write_json
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "shipped" / "bank"
+WIDE = SHIPPED.with_name("wide")
+"""More patches, each optimised for fewer steps, which only the scanner learns from."""
 SPLITS = ("train", "validation", "test", "unseen")
 """``unseen`` holds every patch of one victim, which no other split has."""
 _NAMED = ("split", "victim", "objective", "shape")

@@ -22,7 +22,7 @@ from advgraph.patches.synthesis import (
     square_views,
     synthesise,
 )
-from advgraph.patches.victims import VICTIMS, Victim, load_victim
+from advgraph.patches.victims import VICTIMS, VIEW, Victim, load_victim
 
 UNSEEN_VICTIM = "dinov2"
 _FIRST_SPLITS = ("train", "validation", "test", "train")
@@ -46,24 +46,21 @@ class Plan:
 
 
 PLANS = {
-    "small": Plan(
-        {"resnet18": range(12), "resnet50": range(1), "detr": range(2), "dinov2": range(3)},
+    "bank": Plan(
+        {"resnet18": range(12), "resnet50": range(1), "detr": range(2), "dinov2": range(2)},
         {"resnet18": 96, "resnet50": 96, "detr": 128, "dinov2": 98},
         4,
         {"steps": 200, "views": 1, "resolution": 64, "size": 0.6, "harshness": 0.4},
     ),
     "wide": Plan(
-        {
-            "resnet18": range(12, 24),
-            "resnet50": range(12, 24),
-            "detr": range(12, 28),
-            "vit": range(12, 16),
-            "dinov2": range(12, 15),
-        },
-        dict.fromkeys(VICTIMS, 224),
-        24,
+        {"resnet18": (36, 42, 45, 54, 57), "resnet50": (36, 37, 42, 45, 54, 57)},
+        {"resnet18": 64, "resnet50": 64},
+        16,
+        {"steps": 80, "views": 1, "resolution": 64, "size": 0.9, "harshness": 0.3, "rate": 0.1},
     ),
+    "large": Plan(dict.fromkeys(VICTIMS, range(60, 72)), dict.fromkeys(VICTIMS, VIEW), 24),
 }
+"""The package carries the first two. ``large`` draws every setting, and is a job for a GPU."""
 
 
 def plan_batch(victim: Victim, batch: int, plan: Plan) -> tuple[Recipe, list[Design]]:

@@ -1,0 +1,57 @@
+"""Remake what the package carries: ``python -m advgraph.cli.workshop --help``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(help="Remake the patches and the scanner that come with advgraph.")
+Device = Annotated[str, typer.Option(help="cpu, cuda, or auto: CUDA when present.")]
+
+
+@app.command()
+def patches(
+    plan: Annotated[str, typer.Argument(help="bank, wide or large.")],
+    out: Annotated[Path, typer.Option(help="The bank's folder. A stopped run resumes in it.")],
+    device: Device = "auto",
+) -> None:
+    """Optimise a bank of patches in COCO's training scenes."""
+    from advgraph.core.errors import choose
+    from advgraph.patches.scenes import coco_scenes
+    from advgraph.patches.victims import VIEW
+    from advgraph.patches.workshop import PLANS, make_bank
+
+    choose("plan", plan, PLANS)
+    photographs = [scene.open(VIEW) for scene in coco_scenes() if scene.part == "train"]
+    make_bank(PLANS[plan], photographs, out, device)
+
+
+@app.command()
+def scanner(
+    out: Annotated[Path, typer.Option(help="The folder to give to `advgraph scan --model`.")],
+    bank: Annotated[
+        list[Path] | None, typer.Option(help="A bank to use beside the package's own.")
+    ] = None,
+    batches: Annotated[int | None, typer.Option(help="Simulate this many batches.")] = None,
+    seed: int = 0,
+    device: Device = "auto",
+) -> None:
+    """Train a scanner from nothing on COCO's training scenes, and calibrate it."""
+    from advgraph.patches.bank import SHIPPED, WIDE, load_bank
+    from advgraph.patches.scanner.recipe import train_scanner
+    from advgraph.patches.scanner.training import Schedule
+    from advgraph.patches.scenes import coco_scenes
+
+    pool = [patch for folder in [SHIPPED, WIDE, *(bank or [])] for patch in load_bank(None, folder)]
+    schedule = Schedule() if batches is None else Schedule(batches)
+    trained = train_scanner(coco_scenes(), pool, schedule, seed=seed, device=device)
+    typer.echo(f"Saved {trained.save(out)}")
+
+
+if __name__ == "__main__":
+    from advgraph.core.errors import InputError
+
+    try:
+        app()
+    except InputError as error:
+        raise SystemExit(f"Error: {error}") from None

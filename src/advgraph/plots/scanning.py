@@ -1,0 +1,96 @@
+"""Figures of patches, and of how the scanner does on them."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from IPython import display
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL import Image
+
+from advgraph.plots.style import COLOURS, panels
+
+_PAGE_WIDTH = 8.4
+
+
+def gallery(
+    images: Sequence[Image.Image], titles: Sequence[str] = (), columns: int = 8
+) -> display.Image:
+    """Pictures in a grid, as a JPEG for a notebook to show."""
+    rows = math.ceil(len(images) / columns)
+    height = _PAGE_WIDTH / columns * max(image.height / image.width for image in images)
+    caption = 0.16 * max((title.count("\n") + 1.5 for title in titles), default=0)
+    figure = Figure((_PAGE_WIDTH, rows * (height + caption)), layout="constrained")
+    for index, image in enumerate(images):
+        axis = figure.add_subplot(rows, columns, index + 1)
+        axis.imshow(image)
+        axis.set_axis_off()
+        if titles:
+            axis.set_title(titles[index], fontsize="small", pad=3)
+    file = io.BytesIO()
+    figure.savefig(file, format="jpeg", pil_kwargs={"quality": 82})
+    return display.Image(file.getvalue())
+
+
+def plot_fooling(rates: pd.DataFrame) -> None:
+    """Each patch's and decoy's rate from `advgraph.patches.fooling.fooling_rates`."""
+    long = rates.melt(["victim", "objective"], ["patch", "decoy"], "picture", "rate")
+    groups = long.groupby("objective", sort=False)
+    _, axes = panels(len(groups), sharey=True, squeeze=False)
+    for axis, (objective, rows) in zip(axes[0], groups, strict=True):
+        palette = {"patch": COLOURS[1], "decoy": COLOURS[0]}
+        last = axis is axes[0, -1]
+        sns.barplot(
+            rows, x="victim", y="rate", hue="picture", palette=palette, seed=0, legend=last, ax=axis
+        )
+        axis.set(title=objective, xlabel="Victim", ylabel="Share of views fooled", ylim=(0, 1.02))
+    sns.move_legend(axes[0, -1], "upper left", bbox_to_anchor=(1, 1), title=None)
+
+
+def plot_intervals(table: pd.DataFrame, label: str) -> None:
+    """A dot at each row's ``value``, on a line from its ``low`` to its ``high``."""
+    _, axis = panels(height=0.8 + 0.3 * len(table))
+    axis.hlines(table.index, table["low"], table["high"])
+    axis.plot(table["value"], table.index, "o")
+    axis.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
+
+
+def plot_robustness(curves: Mapping[str, pd.DataFrame]) -> None:
+    """A panel per condition, from rows of ``level``, ``label``, ``value``, ``low`` and ``high``."""
+    _, axes = panels(len(curves), sharey=True, squeeze=False)
+    for axis, (condition, curve) in zip(axes[0], curves.items(), strict=True):
+        for label, name in enumerate(("decoys", "patches")):
+            _band(axis, curve[curve["label"] == label], name, COLOURS[label])
+        axis.set(xlabel=condition, ylim=(-0.02, 1.02))
+    axes[0, 0].set_ylabel("Share flagged")
+    axes[0, 0].legend()
+
+
+def plot_uncertainty(scored: pd.DataFrame, widths: pd.DataFrame) -> None:
+    """Interval widths by ``group`` of answers, and against the ``scenes`` that the head saw."""
+    _, (left, right) = panels(2)
+    width = (scored["high"] - scored["low"]).clip(lower=1e-5)
+    sns.boxplot(x=width, y=scored["group"], log_scale=True, fill=False, fliersize=2, ax=left)
+    left.set(xlabel="Width of the 90% credible interval", ylabel="")
+    sns.lineplot(widths, x="scenes", y="width", marker="o", errorbar="sd", ax=right)
+    right.set(xlabel="Scenes that the head was fitted on", ylabel="Mean width", ylim=(0, None))
+
+
+def plot_scores(scored: pd.DataFrame, threshold: float) -> None:
+    """The log-odds that the scanner gives each ``group`` of photographs."""
+    _, axis = panels(height=0.9 + 0.36 * scored["group"].nunique())
+    probability = scored["probability"].clip(1e-6, 1 - 1e-6)
+    log_odds = np.log(probability / (1 - probability))
+    sns.boxplot(x=log_odds, y=scored["group"], fill=False, fliersize=2, ax=axis)
+    axis.axvline(math.log(threshold / (1 - threshold)), color=COLOURS[1], label="threshold")
+    axis.set(xlabel="Log-odds of a patch", ylabel="")
+    axis.legend()
+
+
+def _band(axis: Axes, rows: pd.DataFrame, name: str, colour: str) -> None:
+    axis.plot(rows["level"], rows["value"], "o-", color=colour, label=name)
+    axis.fill_between(rows["level"], rows["low"], rows["high"], color=colour, alpha=0.2, lw=0)
