@@ -18,7 +18,7 @@ def cache_dir() -> Path:
 
 
 def digest(*parts: object) -> str:
-    """SHA-256 of bytes, tensors, arrays, containers of them, and anything with a faithful `repr`."""
+    """SHA-256 of bytes, tensors, arrays, containers, and anything with a faithful `repr`."""
     state = hashlib.sha256()
     for chunk in _chunks(parts):
         state.update(len(chunk).to_bytes(8, "little") + chunk)

@@ -1,6 +1,7 @@
 """Figures of attacks' results."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ def colours(labels: Sequence[object]) -> list[str]:
     return [COLOURS[_KNOWN[str(label)] if label in _KNOWN else next(unused)] for label in labels]
 
 
-def _facets(table: pd.DataFrame, panel: str, **options: object) -> tuple[Figure, list]:
+def _facets(table: pd.DataFrame, panel: str, **options: Any) -> tuple[Figure, list]:
     groups = list(table.groupby(panel, sort=False))
     figure, axes = panels(len(groups), height=3.3, squeeze=False, **options)
     for axis, (name, _) in zip(axes[0], groups, strict=True):
@@ -39,10 +40,10 @@ def _legend(figure: Figure) -> None:
     figure.legend(handles, labels, loc="outside lower center", ncols=min(len(labels), 4))
 
 
-def band(axis: Axes, table: pd.DataFrame, x: str, y: str, **style: object) -> None:
+def band(axis: Axes, table: pd.DataFrame, x: str, y: str, **style: Any) -> None:
     """The mean of `y` at each `x`, within a band of one standard deviation."""
     summary = table.groupby(x)[y].agg(["mean", "std"]).fillna(0)
-    (line,) = axis.plot(summary.index, summary["mean"], markersize=3.5, **style)  # type: ignore[arg-type]
+    (line,) = axis.plot(summary.index, summary["mean"], markersize=3.5, **style)
     low, high = summary["mean"] - summary["std"], summary["mean"] + summary["std"]
     axis.fill_between(summary.index, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
 
@@ -112,7 +113,7 @@ def tails(table: pd.DataFrame, value: str, xlabel: str, ylabel: str) -> None:
 
 
 def attack_report(graph: Data, split: Split, flips: Flips, curve: pd.DataFrame | None) -> Figure:
-    """Error against queries (flips against queries if there is no `curve`), and where flips went."""
+    """Error against queries (or flips, without a `curve`), and where the flips went."""
     with rc_context(STYLE):
         figure = Figure(figsize=(8.4, 3.2))
         progress, places = figure.subplots(1, 2)

@@ -23,7 +23,7 @@ def draw_graph(
     axis: Axes | None = None,
     title: str = "",
 ) -> None:
-    """Nodes coloured by class, training nodes square. Added edges are dashed, removed ones dotted."""
+    """Colour shows the class, squares are training nodes, dashes additions, dots removals."""
     axis = axis or panels(height=2.0)[1]
     graph, at = as_graph(graph, quiet=True), np.asarray(positions, dtype=float)
     net = (flips or Flips.at_once(torch.empty(2, 0, dtype=torch.long))).net()

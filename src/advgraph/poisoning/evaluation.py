@@ -8,8 +8,10 @@ import pandas as pd
 from torch import Tensor
 from torch_geometric.data import Data
 
-from advgraph.core.device import Device
+from advgraph.core.device import Device, resolve_device
 from advgraph.core.errors import at_least
+from advgraph.poisoning.attacks.threat import Threat
+from advgraph.poisoning.engine.unrolling import Surrogate
 from advgraph.poisoning.graphs.canonical import as_graph
 from advgraph.poisoning.graphs.flips import FlipsLike, apply_flips, as_flips
 from advgraph.poisoning.graphs.splits import PARTS, Split
@@ -88,6 +90,14 @@ def evaluate(
     cases = [(run, attacked) for run in _runs(graph, split, seeds)]
     scores = score_runs(cases, lambda jobs: predictions(victim, jobs, device))
     return scores.set_axis(pd.Index(seeds, name="seed"))
+
+
+def surrogate_error(run: Run, device: Device = None) -> float:
+    """The test MCR of the attacker's own linear surrogate, trained on the run's graph."""
+    threat = Threat.of(run.graph, run.split.train, 0, 1, run.seed, resolve_device(device))
+    outputs = threat.pseudo_labels(Surrogate()).cpu()
+    labels = run.graph.y[run.split.train].unique()[outputs]
+    return disagreement(labels, run.graph.y, run.split.test)
 
 
 def checkpoints(last: int, points: int) -> list[int]:

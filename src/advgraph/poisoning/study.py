@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from torch_geometric.data import Data
 
 from advgraph.core.cache import cached, cached_many, digest
 from advgraph.core.device import Device, resolve_device
-from advgraph.poisoning.attacks.dispatch import METHODS, Attack, attack
+from advgraph.poisoning.attacks.dispatch import METHODS, SETTINGS, Attack, attack
 from advgraph.poisoning.evaluation import checkpoints, disagreement, score_runs
 from advgraph.poisoning.graphs.datasets import load_graph
 from advgraph.poisoning.graphs.flips import Flips, apply_flips
@@ -58,13 +58,19 @@ class Trial:
         if self.options["method"] not in METHODS:
             return run()
         code = _code("engine", "victims", "attacks")
-        key = code, _content(self.graph), self.split.train, self.seed, self.options, device.type
+        options = asdict(SETTINGS[METHODS[self.options["method"]]]()) | dict(self.options)
+        key = code, _content(self.graph), self.split.train, self.seed, options, device.type
         return _unpack(cached("attacks", key, lambda: _pack(run())))
 
     def run(self, until: int | None = None) -> Run:
         """The victim's run on the graph as it stood after query `until`; 0 gives the clean one."""
         graph = self.graph if until == 0 else apply_flips(self.graph, self.attack.flips.net(until))
         return Run(graph, self.split, self.seed)
+
+    def run_with(self, count: int) -> Run:
+        """The victim's run on the graph after the attack's first `count` flips."""
+        flips = Flips.at_once(self.attack.flips.pairs[:, :count])
+        return Run(apply_flips(self.graph, flips), self.split, self.seed)
 
     @property
     def key(self) -> dict[str, Any]:
@@ -96,7 +102,7 @@ def trials(
 
     Args:
         datasets: What `load_graph` takes.
-        methods: A label for each set of arguments to `attack`, such as `{"SAM": {"method": "sam"}}`.
+        methods: Labelled sets of arguments to `attack`, such as `{"SAM": {"method": "sam"}}`.
         seeds: One trial for each.
         split: The kind of split.
         largest_component: Keep only each graph's largest component.
@@ -129,7 +135,7 @@ def _predictions(victim: Victim, jobs: Sequence[Job], device: Device) -> list[Te
         for at in missing:
             by_run[keys[at][0]].append(at)
         merged = [(wanted[ats[0]][0], [wanted[at][1] for at in ats]) for ats in by_run.values()]
-        found = {}
+        found: dict[int, Tensor] = {}
         for ats, labels in zip(by_run.values(), predictions(victim, merged, device), strict=True):
             found.update(zip(ats, labels, strict=True))
         return [{"labels": found[at]} for at in missing]

@@ -28,9 +28,9 @@ def random_flips(threat: Threat, settings: NoSettings) -> Iterator[Step]:
 def dice(threat: Threat, settings: NoSettings) -> Iterator[Step]:
     """Delete edges within a class, and connect nodes of different classes, half and half.
 
-    The attacker has only the training labels, so classes are the natural model's guesses.
+    The attacker has only the training labels, so classes are a ridge classifier's guesses.
     """
-    labels, edges = threat.labels.cpu(), edge_pairs(threat.graph)
+    labels, edges = threat.ridge_labels().cpu(), edge_pairs(threat.graph)
     inside = edges[:, labels[edges[0]] == labels[edges[1]]]
     inside = inside[:, torch.randperm(inside.shape[1], generator=threat.generator)]
 

@@ -34,7 +34,7 @@ METHODS: dict[str, Callable[..., Iterator[Step]]] = {
     "dice": dice,
     "random": random_flips,
 }
-_SETTINGS: dict[Any, Any] = {
+SETTINGS: dict[Any, Any] = {
     sam: SamSettings,
     ridge: RidgeSettings,
     metattack: MetattackSettings,
@@ -108,7 +108,7 @@ def attack(
     count = flip_budget(graph, budget)
     threat = Threat.of(graph, split.train, count, int(queries), int(seed), resolve_device(device))
     function = find_function("method", method, METHODS)
-    if kind := _SETTINGS.get(function):
+    if kind := SETTINGS.get(function):
         for name in settings:
             choose(
                 f"setting of {method}", name, [f.name for f in fields(kind)] or ["(it has none)"]

@@ -34,6 +34,12 @@ class FixedGCN:
         x = Sparse.from_tensor(threat.graph.x.to(threat.device))
         return cls(x, x @ first, rest[0], rest[1], rest[2], labels)
 
+    @classmethod
+    def natural(cls, threat: Threat) -> FixedGCN:
+        """The attacker's own GCN, with its predictions on the clean graph as the labels."""
+        trained = threat.natural_model
+        return cls.of(threat, trained.model, threat.completed(trained.predict([threat.graph])[0]))
+
     def top(self, smoothed: Tensor) -> Tensor:
         """Everything between the two layers' message passing."""
         return (smoothed + self.first_bias).relu() @ self.second

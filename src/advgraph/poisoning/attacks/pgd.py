@@ -43,7 +43,7 @@ def pgd(threat: Threat, settings: PgdSettings) -> Iterator[Step]:
             f"in up to {_BYTES_PER_PAIR * pairs_count / 1e9:.1f} GB. Its limit is {MAX_NODES:,} "
             "nodes; use sam, ridge or prbcd."
         )
-    model, clean = FixedGCN.of(threat, threat.natural_model.model, threat.labels), threat.adjacency
+    model, clean = FixedGCN.natural(threat), threat.adjacency
     pairs, amount = clean.keys.new_empty(2, 0), clean.weight.new_empty(0)
     for query in threat.clock("PGD"):
         gradient, loss = model.gradient(clean.flip(pairs, amount))
@@ -59,10 +59,10 @@ def _step(
 ) -> tuple[Tensor, Tensor]:
     """One ascent step, projected. Only pairs with a positive probability are kept.
 
-    The projection lowers all entries by one level, and more entries can only raise that level, so
-    each block needs to keep only what stands above the level so far.
+    The projection lowers all entries by one level. More entries can only raise that level, so a
+    level found on the likeliest ones rules out most others without sorting them.
     """
-    found, values, level = pairs[:, :0], amount[:0], amount.new_zeros(())
+    blocks, likely = {}, []
     for start in range(0, clean.nodes, _BLOCK):
         block = torch.arange(start, min(start + _BLOCK, clean.nodes), device=pairs.device)
         moved = gradient.pair_derivatives(block, start).mul_(-rate)
@@ -70,17 +70,23 @@ def _step(
         below = edges.col >= start
         moved[edges.col[below] - start, edges.row[below]] *= -1
         held = (pairs[0] >= start) & (pairs[0] < start + _BLOCK)
-        moved[pairs[1, held] - start, pairs[0, held] - start] += amount[held]
+        at = pairs[1, held] - start, pairs[0, held] - start
+        moved[at] += amount[held]
         moved[: len(block)].tril_(-1)
-        if not start:
-            level = projection_level(moved.amax(1), budget)
-        rows = (moved.amax(1) > level).nonzero()[:, 0]
+        blocks[start] = moved, moved.amax(1)
+        likely.append(moved[at] if len(amount) else blocks[start][1])
+    level = projection_level(torch.cat(likely), budget)
+    found, above = [], []
+    for start, (moved, peaks) in blocks.items():
+        rows = (peaks > level).nonzero()[:, 0]
         j, i = (moved[rows] > level).nonzero().T
-        found = torch.cat([found, torch.stack([i, rows[j]]) + start], 1)
-        values = torch.cat([values, moved[rows[j], i]])
-        level = level.maximum(projection_level(values, budget))
-        found, values = found[:, values > level], values[values > level]
-    return found, (values - level).clamp_(max=1)
+        found.append(torch.stack([i, rows[j]]) + start)
+        above.append(moved[rows[j], i])
+    values = torch.cat(above)
+    level = level.maximum(projection_level(values[:: 1 + len(values) // (8 * budget)], budget))
+    pairs, values = torch.cat(found, 1)[:, values > level], values[values > level]
+    level = level.maximum(projection_level(values, budget))
+    return pairs[:, values > level], (values[values > level] - level).clamp_(max=1)
 
 
 def projection_level(values: Tensor, budget: int) -> Tensor:

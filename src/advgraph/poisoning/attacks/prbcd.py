@@ -51,7 +51,7 @@ def prbcd(threat: Threat, settings: PrbcdSettings) -> Iterator[Step]:
     if nodes * (nodes - 1) < 8 * threat.budget:
         raise InputError("PRBCD samples its candidates, and this graph has too few pairs for that.")
     fixed, edge_index = (
-        FixedGCN.of(threat, threat.natural_model.model, threat.labels),
+        FixedGCN.natural(threat),
         threat.graph.edge_index.to(threat.device),
     )
     solver = PRBCDAttack(

@@ -24,11 +24,11 @@ class RidgeSettings:
     """The ridge attack's settings. The defaults were tuned on Cora-ML and generated graphs."""
 
     penalties: Sequence[float] = (1.0, 10.0, 100.0)  #: in units of the clean kernel's mean diagonal
-    intercept_penalties: Sequence[float] = (10.0,)  #: for more models, which fit a constant too
-    sharpness: float = 1.5  #: the mean spread that each model's logits are scaled to
+    intercept_penalties: Sequence[float] = (100.0,)  #: for more models, which fit a constant too
+    sharpness: float = 1.2  #: the mean spread that each model's logits are scaled to
     worst_case: float = 20.0  #: how strongly the loss leans on the model that resists best
-    fill: float = 0.2  #: the share of the queries over which the budget is spent
-    swap: float = 0.4  #: the share of the flips replaced in a query; it falls linearly to 0
+    fill: float = 0.1  #: the share of the queries over which the budget is spent
+    swap: float = 0.6  #: the share of the flips replaced in a query; it falls linearly to 0
     memory: float = 0.5  #: the weight of earlier queries in a pair's running score
     crowding: float = 1.0  #: flips for one anchor in one query, as a multiple of an even share
     anchors: str = "train"  #: one end of every flip: `train` nodes, or only their `neighbours`
@@ -67,7 +67,7 @@ def ridge(threat: Threat, settings: RidgeSettings) -> Iterator[Step]:
     """Spend the budget early, then keep swapping the weakest flips for the best unused ones."""
     clean, data = threat.adjacency, threat.data
     unit = kernel_scale(clean, data)
-    guesses = RidgeModels(clean, data, [1.0], unit).logits[0].argmax(0, keepdim=True)
+    guesses = threat.ridge_labels()[None]
     believed = data.targets.new_zeros(len(data.targets), clean.nodes).scatter_(0, guesses, 1)
     believed = believed.index_fill_(1, data.nodes, 0) / max(clean.nodes - len(data.nodes), 1)
     loss = partial(ridge_loss, believed=believed, settings=settings)

@@ -54,7 +54,7 @@ class Sparse:
         )
 
     def __len__(self) -> int:
-        return len(self.indptr) - 1
+        return self.indptr.shape[0] - 1
 
     @cached_property
     def counts(self) -> Tensor:

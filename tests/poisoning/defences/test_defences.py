@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import jaccard
+from scipy.stats import mannwhitneyu, norm
+
+from advgraph.poisoning import apply_flips, attack, audit, demo_graph, split_nodes, study
+from advgraph.poisoning.defences.adversarial import adversarial_training
+from advgraph.poisoning.defences.cleaning import jaccard_pruning, low_rank_cleaning
+from advgraph.poisoning.defences.edge_filter import EdgeFilter
+from advgraph.poisoning.defences.monitor import queries_answered
+from advgraph.poisoning.graphs.canonical import degrees, edge_pairs
+from advgraph.poisoning.victims.training import Run, Victims
+
+
+def attacked(seed):
+    graph = demo_graph(seed=seed)
+    split = split_nodes(graph, seed=seed)
+    return graph, split, attack(graph, split, "ridge", queries=5, device="cpu").flips
+
+
+def test_jaccard_pruning_matches_scipy(graph):
+    x, pairs = graph.x.to_dense().numpy() > 0, edge_pairs(graph)
+    kept = [1 - jaccard(x[i], x[j]) >= 0.09 for i, j in pairs.T]
+    assert torch.equal(edge_pairs(jaccard_pruning(graph, 0.09)), pairs[:, torch.tensor(kept)])
+
+
+def test_low_rank_cleaning_matches_a_dense_svd(graph):
+    dense = torch.zeros(240, 240).index_put((*graph.edge_index,), torch.ones(()))
+    u, s, v = torch.linalg.svd(dense)
+    pairs = edge_pairs(graph)
+    kept = (u[:, :10] * s[:10] @ v[:10])[*pairs] >= 0.1
+    assert torch.equal(edge_pairs(low_rank_cleaning(graph, 10, 0.1)), pairs[:, kept])
+
+
+def test_adversarial_variants_hurt_the_model_that_they_were_made_for(graph, split):
+    run = Run(graph, split)
+    (variant,) = adversarial_training(run, rounds=1).variants
+    plain, hardened = (Victims("gcn", [r]) for r in (run, Run(graph, split, 0, (variant,))))
+
+    def loss(model, on):
+        return torch.nn.functional.cross_entropy(
+            model.logits([on])[0][split.train], graph.y[split.train]
+        )
+
+    assert loss(plain, graph) < loss(plain, variant) > loss(hardened, variant)
+
+
+def test_the_edge_filter_carries_over_to_another_graph():
+    learned = EdgeFilter.learn([attacked(1), attacked(2)])
+    graph, split, flips = attacked(3)
+    poisoned = apply_flips(graph, flips)
+    graphs = graph, poisoned, learned(graph, split), learned(poisoned, split)
+    clean, hit, clean_filtered, filtered = study.errors([Run(g, split) for g in graphs])
+    assert clean_filtered - clean < 2 and hit - filtered > (hit - clean) / 2
+
+
+def test_the_audit_flags_attacks_and_rarely_clean_graphs_and_reads_no_test_label():
+    graph, split, flips = attacked(0)
+    poisoned = apply_flips(graph, flips)
+    result = audit(poisoned, split)
+    poisoned.y = poisoned.y.index_fill(0, split.test, 0)
+    assert result.flagged and audit(poisoned, split).p_value == result.p_value
+    assert np.mean([audit(graph, split_nodes(graph, seed=s)).flagged for s in range(40)]) <= 0.075
+
+
+def test_with_one_class_the_audit_is_mann_whitneys_test(graph, split):
+    same = graph.clone()
+    same.y = torch.zeros_like(graph.y)
+    degree = degrees(graph)
+    expected = mannwhitneyu(
+        degree[split.train], degree[split.val], False, "greater", method="asymptotic"
+    )
+    assert norm.isf(audit(same, split).tests.p_value["degree"]) == pytest.approx(
+        norm.isf(expected.pvalue)
+    )
+
+
+def test_the_monitor():
+    assert queries_answered(range(100), limit=10, window=60) == 10
+    assert queries_answered(range(0, 600, 6), limit=10, window=60) == 100
+    assert queries_answered([0, 100, 101, 102, 200], limit=2, window=5) == 3

@@ -1,0 +1,24 @@
+import pandas as pd
+
+from advgraph.poisoning import evaluate, study
+
+
+def grid(**options):
+    return study.trials(
+        ["demo:200"], {"Ridge": {"method": "ridge", **options}}, [0], "10/10/80", queries=2
+    )
+
+
+def test_cached_scores_equal_fresh_ones_and_a_changed_setting_misses(monkeypatch):
+    (trial,) = grid()
+    first = study.scores([trial])
+    direct = evaluate(trial.graph, trial.split, trial.attack.flips).reset_index(drop=True)
+    pd.testing.assert_frame_equal(first[direct.columns], direct)
+    assert grid(sharpness=9.0)[0].attack.settings["sharpness"] == 9
+    monkeypatch.setattr(study, "attack", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(study, "predictions", None)
+    pd.testing.assert_frame_equal(study.scores(grid()), first)
+    assert study.curves(grid(), at=[0, 2]).mcr.tolist() == [
+        first.clean_mcr[0],
+        first.poisoning_mcr[0],
+    ]
