@@ -98,7 +98,7 @@ def test_retraining_learns_from_photographs_without_boxes(scanner, tmp_path):
             image.save(tmp_path / kind / f"{number}.png")
     table = read_folders(tmp_path)
     before = scanner.network.score.weight.clone()
-    schedule = Schedule(batches=12, batch=1, side=96, rate=5e-4)
+    schedule = Schedule(batches=12, batch=1, side=96, epochs=2, rate=5e-4)
     retrain(scanner, table, schedule=schedule, side=96, negatives=8).save(tmp_path / "model")
     assert torch.equal(before, scanner.network.score.weight)
     old, new = replace(scanner, side=96), load_scanner(tmp_path / "model", "cpu")

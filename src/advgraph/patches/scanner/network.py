@@ -54,7 +54,7 @@ class RegionNetwork(nn.Module):
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, width: int = 256, rounds: int = 3, dropout: float = 0.2) -> None:
+    def __init__(self, width: int = 128, rounds: int = 2, dropout: float = 0.0) -> None:
         super().__init__()
         self.register_buffer("centre", torch.zeros(NODE_FEATURES))
         self.register_buffer("spread", torch.ones(NODE_FEATURES))

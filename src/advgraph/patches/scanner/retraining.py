@@ -26,7 +26,7 @@ from advgraph.patches.scanner.training import Schedule, train_network
 
 #: The most clean photographs per part that are held in memory as backgrounds.
 MAX_SCENES = 1000
-FINE_TUNING = Schedule(batches=200, batch=4, side=224, rate=2e-4)
+FINE_TUNING = Schedule(batches=200, batch=4, side=224, epochs=2, rate=2e-4)
 _KEPT_NODES = 256  # photographs whose region nodes stay in memory, at about 4 MB each
 
 

@@ -31,11 +31,11 @@ class Schedule:
         decay: Its weight decay.
     """
 
-    batches: int = 4000
-    batch: int = 24
-    side: int = 480
-    epochs: int = 1
-    rate: float = 1e-3
+    batches: int = 1500
+    batch: int = 2
+    side: int = 320
+    epochs: int = 4
+    rate: float = 1.5e-3
     decay: float = 0.1
 
     def __post_init__(self) -> None:
