@@ -16,7 +16,7 @@ from advgraph.patches.scanner.training import Schedule, train_network
 from advgraph.patches.scenes import Scene
 
 SIDE = 480
-DECOYS = {"train": 6_000, "validation": 480}
+DECOYS = {"train": 4_000, "validation": 480}
 #: Harmless validation photographs per scene: the scene itself, and the rest with decoys.
 NEGATIVES_PER_SCENE = 4
 _FIRST_DECOY = {"train": 1_000_000, "validation": 2_000_000}
@@ -27,10 +27,7 @@ def with_decoys(
 ) -> Materials:
     """Add decoys for the ``train`` or ``validation`` part, cut only from that part's scenes."""
     seeds = range(_FIRST_DECOY[part], _FIRST_DECOY[part] + decoys)
-    # Coloured noise is what the network most often takes for a patch, so training gets extra.
-    kinds = {seed: "noise" for seed in seeds[::10] if part == "train"}
-    made = [make_decoy(seed, scenes, kind=kinds.get(seed)) for seed in progress(seeds, "Decoys")]
-    return Materials(scenes, patches, made)
+    return Materials(scenes, patches, [make_decoy(s, scenes) for s in progress(seeds, "Decoys")])
 
 
 def train_scanner(

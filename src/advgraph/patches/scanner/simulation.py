@@ -19,7 +19,6 @@ _HARSH = Conditions(rotation=45, tilt=50, fading=1.4, blur=(0, 1.2))
 # Side of a tile in pixels, and the 5th, 50th and 95th percentile of its picture's share of it.
 _TILINGS = ((96, (0.36, 0.55, 0.85)), (160, (0.26, 0.46, 0.85)), (224, (0.3, 0.55, 0.9)))
 _PATCHED, _EMPTY = 0.42, 0.1  # shares of the tiles; the others get a decoy
-_HYBRID = 0.4  # share of the batches
 
 
 @dataclass(frozen=True)
@@ -131,8 +130,6 @@ class Simulator:
         decoys = gaussian_blur(decoys, 1.5 * self._uniform(0, 1, count) ** 2)
         pictures = self._view(torch.where(patched, patches, decoys), _PICTURE_SIDE, 0.45, 1.2)
         pictures = self._recolour(pictures.mT if self.rng.random() < 0.5 else pictures, 0.5)
-        if self.rng.random() < _HYBRID:
-            pictures = self._hybrids(pictures)
         # Attacks on signs and clothes leave part of the original design showing, or its colour.
         light = covers.mean(1, keepdim=True)
         bright = light > light.mean((2, 3), keepdim=True) + light.std((2, 3), keepdim=True)
@@ -140,18 +137,6 @@ class Simulator:
         tint = self._uniform(0, 1, count, 3, 1, 1).round()
         strength = self._uniform(0, 0.5, count, 1, 1, 1) * self._chance(0.15, count)
         return torch.lerp(pictures, tint, strength)
-
-    def _hybrids(self, pictures: Tensor) -> Tensor:
-        """Calm the finest colour, and take part of the broad colour from a decoy.
-
-        Briefly optimised patches are rainbow speckle, and long-optimised ones need not be.
-        """
-        count = len(pictures)
-        grey = pictures.mean(1, keepdim=True)
-        pictures = grey + gaussian_blur(pictures - grey, self._uniform(0, 4, count))
-        difference = self._draw(self.decoys, count) - pictures
-        broad = gaussian_blur(difference, self._uniform(8, 20, count))
-        return (pictures + self._uniform(0, 0.9, count, 1, 1, 1) * broad).clamp(0, 1)
 
     def _view(self, images: Tensor, side: int, least: float, most: float) -> Tensor:
         """Random crops, mirrored half the time, that span ``least`` to ``most`` of each image."""

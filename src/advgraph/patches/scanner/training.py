@@ -31,10 +31,10 @@ class Schedule:
         decay: Its weight decay.
     """
 
-    batches: int = 1500
+    batches: int = 900
     batch: int = 2
     side: int = 320
-    epochs: int = 4
+    epochs: int = 5
     rate: float = 1.5e-3
     decay: float = 0.1
 
