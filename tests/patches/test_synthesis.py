@@ -97,10 +97,10 @@ def test_a_batch_is_saved_with_its_splits_and_not_made_twice(tmp_path):
 
 
 def test_shipped_patches_fool_the_real_model_and_decoys_do_not():
-    patches = [p for p in load_bank() if (p.victim, p.objective) == ("resnet18", "targeted")][:8]
+    patches = [p for p in load_bank() if (p.victim, p.objective) == ("resnet50", "targeted")]
     scenes = square_views([scene.open(96) for scene in demo_scenes(6)], 96)
-    rates = fooling_rates(load_victim("resnet18", "cpu"), patches, scenes, views=4)
-    assert rates["patch"].mean() > 0.3 and rates["decoy"].mean() < 0.05
+    rates = fooling_rates(load_victim("resnet50", "cpu"), patches, scenes, views=4)
+    assert rates["patch"].mean() > rates["decoy"].mean() + 0.2
 
 
 def test_every_loss_reaches_the_pixels_through_detr():

@@ -9,6 +9,7 @@ from torch import Tensor
 from advgraph.patches.bank import Patch
 from advgraph.patches.decoys import make_decoy
 from advgraph.patches.placement import Conditions, paste, to_square
+from advgraph.patches.synthesis import Recipe
 from advgraph.patches.victims import Victim
 
 
@@ -38,19 +39,17 @@ def fooling_rates(
     scenes: Tensor,
     *,
     views: int = 8,
-    size: float | None = None,
+    conditions: Conditions | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Paste each patch, and a decoy in the same poses, into scenes and ask the victim.
-
-    Printing, tilt and blur are at the strength of `advgraph.patches.placement.APRICOT`.
 
     Args:
         victim: The model that the patches were made against.
         patches: From a bank.
         scenes: From `advgraph.patches.synthesis.square_views`; not those they were optimised in.
         views: Scenes per patch.
-        size: The picture's side as a share of the view; by default the size it was made for.
+        conditions: How pictures are pasted; by default as each patch was in its optimisation.
         seed: For scenes, poses and decoys.
 
     Returns:
@@ -65,13 +64,17 @@ def fooling_rates(
     for number, patch in enumerate(patches):
         chosen = torch.randint(len(scenes), (views,), generator=generator, device=device)
         is_round = torch.full((views,), patch.shape == "round", device=device)
-        conditions = Conditions(paper=0).at_size(size or patch.settings["size"])
+        made_for = Recipe(**{key: patch.settings[key] for key in ("size", "rotation", "harshness")})
         state = generator.get_state()
         rates = []
         for picture in (patch.image, make_decoy(seed * len(patches) + number)):
             copies = to_square(picture, 192).to(device).expand(views, -1, -1, -1)
             pasted, _ = paste(
-                scenes[chosen], copies, is_round, generator.set_state(state), conditions
+                scenes[chosen],
+                copies,
+                is_round,
+                generator.set_state(state),
+                conditions or made_for.conditions,
             )
             after = seen_classes(victim, pasted)
             hits = fooled(patch.objective, patch.settings["target"], clean[chosen], after)

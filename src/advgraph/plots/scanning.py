@@ -32,7 +32,7 @@ def gallery(
         if titles:
             axis.set_title(titles[index], fontsize="small", pad=3)
     file = io.BytesIO()
-    figure.savefig(file, format="jpeg", pil_kwargs={"quality": 82})
+    figure.savefig(file, format="jpeg", pil_kwargs={"quality": 72})
     return display.Image(file.getvalue())
 
 
