@@ -24,6 +24,7 @@ sphinx:
     - sphinx.ext.napoleon
     - sphinx-mathjax-offline
     - advgraph.runs.api
+    - advgraph.runs.front_page
     - advgraph.runs.prose
   config:
     autodoc_default_options: { members: true, ignore-module-all: true }

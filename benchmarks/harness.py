@@ -1,13 +1,13 @@
 """Timing one piece of work beside its peer."""
 
 import statistics
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import psutil
 import torch
+
+from advgraph.core.memory import resident_megabytes, with_peak_memory
 
 
 @dataclass(frozen=True)
@@ -24,38 +24,19 @@ class Row:
     peer_megabytes: float = float("nan")
 
 
-def _resident() -> int:
-    total = 0
-    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
-        try:
-            total += process.memory_info().rss
-        except psutil.Error:
-            continue
-    return total
-
-
 def clock(work: Callable[[], object], repeats: int = 3) -> tuple[float, float]:
     """Median seconds, and the peak rise of resident memory in MB, child processes included."""
-    start = peak = _resident()
-    done = threading.Event()
 
-    def watch() -> None:
-        nonlocal peak
-        while not done.wait(0.25):
-            peak = max(peak, _resident())
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    times = []
-    for _ in range(repeats):
+    def once() -> float:
         began = time.perf_counter()
         work()
         if torch.cuda.is_initialized():
             torch.cuda.synchronize()
-        times.append(time.perf_counter() - began)
-    done.set()
-    watcher.join()
-    return statistics.median(times), (max(peak, _resident()) - start) / 1e6
+        return time.perf_counter() - began
+
+    before = resident_megabytes(children=True)
+    times, peak = with_peak_memory(lambda: [once() for _ in range(repeats)], children=True)
+    return statistics.median(times), peak - before
 
 
 def compare(

@@ -1,2 +1,42 @@
-demo: {}
+# What each profile overrides, by chapter. A chapter's own defaults are the real study.
 paper: {}
+demo:
+  graphs_and_gcn: {datasets: [demo], seeds: [0, 1], published: false}
+  threat_model: &one_graph {dataset: demo, queries: 16, seeds: [0, 1]}
+  meta_gradient: {dataset: demo}
+  loss_terms: *one_graph
+  top_k_flipping: *one_graph
+  one_attack: {dataset: demo, queries: 16}
+  sweeping: {dataset: demo, budgets: [0.02, 0.1], queries: 5, seeds: [0], workers: 1}
+  baselines: &graphs {datasets: [demo], queries: 16, seeds: [0, 1]}
+  query_efficiency: {<<: *graphs, checkpoints: 4}
+  other_victims: {<<: *one_graph, checkpoints: 2}
+  stealth: *graphs
+  sensitivity: {<<: *one_graph, ks: [10, 40], lambdas: [0.0, 3.0], checkpoints: 2}
+  ridge_attack: {<<: *graphs, tuning_dataset: demo, few_queries: 4, published: false}
+  defences: {<<: *graphs, teacher: "demo:1700"}
+  auditing: {<<: *graphs, clean_splits: 20, limits: [1, 4]}
+  scale: {sizes: [1700, 5400], dense_sizes: [425, 850], queries: 2, real: []}
+
+  hamiltonian_monte_carlo: {rows: 300, width: 12}
+  spike_and_slab: {sizes: [30, 300], repeats: 2}
+  scene_graphs: {side: 192}
+  making_patches: {data: demo, scenes: 24, victims: [resnet18], per_objective: 2, views: 4, steps: 10}
+  controlled_set: &scenes {data: demo, scenes: 24, side: 160, max_boxes: 12}
+  box_certainty: {<<: *scenes, crop: 32}
+  twelve_models:
+    <<: *scenes
+    crop: 32
+    widths: [4]
+    rates: [0.01]
+    epochs: 10
+    priors: [0.3]
+    draws: 200
+    seeds: [0]
+  paired_scenes: *scenes
+  source_confound: {<<: *scenes, epochs: 10, seeds: [0]}
+  building_the_scanner: {data: demo, scenes: 24, window: 96, epochs: 3, seeds: [0, 1]}
+  scanner_evaluation:
+    {data: demo, scenes: 12, other_scenes: 2, published: false, curve_scenes: 2, head_scenes: [2, 3]}
+  adaptive_patch: {data: demo, scenes: 12, targets: 1, evasions: [0.0, 2.0], steps: 5, views: 2}
+  train_your_own_scanner: {batches: 10, negatives: 40, example_scenes: 24, example_side: 128}

@@ -23,20 +23,18 @@ def run(monkeypatch, capsys, tmp_path):
 
 
 def test_attack_then_evaluate_and_audit_its_files(run, tmp_path):
-    code, printed = run(
-        "attack demo:500 --out a --method ridge --queries 2 --largest-component --budget 0.2"
-    )
+    code, printed = run("attack demo --out a --method ridge --queries 2 --largest-component")
     assert not code and Image.open(tmp_path / "a/report.png").width > 500
     summary = json.loads((tmp_path / "a/summary.json").read_text())
     flips = pd.read_csv(tmp_path / "a/flips.csv")
     assert list(flips) == ["query", "source", "target", "action"] and len(flips) == summary["flips"]
     assert summary["metrics"]["poisoning_mcr"] > summary["metrics"]["clean_mcr"]
     # The ids are rows of the whole graph, so the files also fit it.
-    files = "demo:500 --flips a/flips.csv --split a/split.csv"
+    files = "demo --flips a/flips.csv --split a/split.csv"
     code, scored = run(f"evaluate {files} --largest-component")
     assert not code and scored in printed
     assert "Flagged" in run(f"audit {files}")[1]
-    assert "No sign" in run("audit demo:500 --split a/split.csv")[1]
+    assert "No sign" in run("audit demo --split a/split.csv")[1]
 
 
 def test_a_users_attack_by_name_without_scoring_or_flips(run, tmp_path):

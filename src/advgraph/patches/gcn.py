@@ -165,6 +165,9 @@ def fit_gcn(batches: Mapping[str, Sequence[Data]], settings: GcnSettings, seed: 
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)  # RReLU and the initialisers take no generator
         model = SceneGcn(train[0].x.shape[1], settings).to(device)
+        # Starting at the base rate keeps a model calibrated when its best epoch is an early one.
+        base_rate = torch.cat([batch.y for batch in train]).mean()
+        model.get_parameter("head.2.bias").data.copy_(base_rate.logit(eps=1e-3))
         optimiser = torch.optim.Adam(
             model.parameters(), settings.rate, weight_decay=settings.decay, fused=True
         )

@@ -92,9 +92,9 @@ def plot_reliability(labels: np.ndarray, models: Mapping[str, np.ndarray], bins:
     figure, axes = panels(height=3.4)
     for name, probabilities in models.items():
         _reliability(axes, labels, probabilities, min(bins, len(labels)), name)
-    axes.axline((0.5, 0.5), slope=1, color=COLOURS[-1], linestyle="--", linewidth=1)
+    axes.axline((labels.mean(),) * 2, slope=1, color=COLOURS[-1], linestyle="--", linewidth=1)
     axes.set(xlabel="predicted probability of a patch", ylabel="share with a patch")
-    axes.legend()
+    figure.legend(loc="outside upper center", ncols=len(models))
     return figure
 
 

@@ -24,7 +24,7 @@ def draw_graph(
     title: str = "",
 ) -> None:
     """Colour shows the class, squares are training nodes, dashes additions, dots removals."""
-    axis = axis or panels(height=2.0)[1]
+    axis = axis or panels(height=2.4)[1]
     graph, at = as_graph(graph, quiet=True), np.asarray(positions, dtype=float)
     net = (flips or Flips.at_once(torch.empty(2, 0, dtype=torch.long))).net()
     added = net.added(graph)
@@ -42,7 +42,7 @@ def draw_graph(
         axis.plot(x, y, shape, color=colour, markersize=20, zorder=3)
         axis.text(x, y, str(node), color="white", weight="bold", ha="center", va="center")
     axis.set(title=title, aspect="equal")
-    axis.margins(0.12, 0.25)
+    axis.margins(0.12, 0.18)
     axis.set_axis_off()
 
 

@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 
 from advgraph.core.device import Device, resolve_device
 from advgraph.core.memory import with_peak_memory
-from advgraph.poisoning.attacks.dispatch import METHODS, SETTINGS, flip_budget
+from advgraph.poisoning.attacks.dispatch import METHODS, SETTINGS, attack, flip_budget
 from advgraph.poisoning.attacks.sam import term_weights
 from advgraph.poisoning.attacks.threat import Threat
 from advgraph.poisoning.engine.unrolling import Surrogate
@@ -46,16 +46,24 @@ def next_query(
     return dense
 
 
-def query_cost(
-    graph: Data, split: Split, method: str, queries: int = 3, device: Device = None
-) -> dict[str, float]:
-    """Processor `seconds` for one query, and the whole process's peak resident `megabytes`."""
+def query_cost(graph: Data, split: Split, method: str, queries: int = 2) -> dict[str, float]:
+    """Processor `seconds` for one query on the CPU, and the process's peak resident `megabytes`."""
 
     def seconds() -> float:
-        query, count = next_query(graph, split, method, device), 1 if method == "dense" else queries
+        query, count = next_query(graph, split, method, "cpu"), 1 if method == "dense" else queries
         began = time.process_time()
         for _ in range(count):
             query()
         return (time.process_time() - began) / count
 
     return dict(zip(("seconds", "megabytes"), with_peak_memory(seconds), strict=True))
+
+
+def attack_cost(graph: Data, split: Split, method: str, queries: int) -> dict[str, float]:
+    """A whole attack on the CPU: its net `flips`, processor `seconds` and peak `megabytes`."""
+    began = time.process_time()
+    result, peak = with_peak_memory(
+        lambda: attack(graph, split, method, queries=queries, device="cpu")
+    )
+    seconds = time.process_time() - began
+    return {"flips": len(result.flips.net()), "seconds": seconds, "megabytes": peak}

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import brentq
 from torch.nn.functional import cosine_similarity, cross_entropy
+from torch_geometric.data import Data
 
-from advgraph.poisoning import apply_flips, attack, evaluate, load_graph, split_nodes
+from advgraph.poisoning import Split, apply_flips, attack, evaluate, load_graph, split_nodes
 from advgraph.poisoning.attacks import pgd, ridge
 from advgraph.poisoning.attacks.evasion import FixedGCN
 from advgraph.poisoning.attacks.matching import spread_out
@@ -52,6 +53,14 @@ def test_ridge_spends_the_budget_and_is_never_over_it(graph, split, queries):
     assert max(sizes) == sizes[-1] == 300
 
 
+def test_ridge_reaches_every_pair_at_a_training_node():
+    edges = torch.tensor([[0, 0, 1, 1, 2, 2, 3], [2, 3, 2, 3, 3, 4, 4]])
+    graph = Data(edge_index=edges, y=torch.tensor([0, 1, 0, 0, 1]))
+    split = Split(torch.tensor([0, 1]), torch.tensor([2]), torch.tensor([3, 4]))
+    pairs = attack(graph, split, "ridge", budget=1, queries=3).flips.net().pairs
+    assert sorted(pairs.T.tolist()) == [[i, j] for i in (0, 1) for j in range(i + 1, 5)]
+
+
 def test_ridge_samples_its_anchors_past_the_limit(graph, split, monkeypatch):
     monkeypatch.setattr(ridge, "MAX_CANDIDATES", 5 * graph.num_nodes)
     net = attack(graph, split, "ridge", queries=3).flips.net()
@@ -75,7 +84,9 @@ def test_the_projection_matches_root_finding(seed, budget, scale):
         return (values - level).clamp(0, 1)
 
     level = (
-        0 if projected(0).sum() <= budget else brentq(lambda m: projected(m).sum() - budget, 0, 99)
+        0
+        if projected(0).sum() <= budget
+        else brentq(lambda m: float(projected(m).sum()) - budget, 0, 99)
     )
     torch.testing.assert_close(projected(pgd.projection_level(values, budget)), projected(level))
 

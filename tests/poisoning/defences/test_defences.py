@@ -4,7 +4,7 @@ import torch
 from scipy.spatial.distance import jaccard
 from scipy.stats import mannwhitneyu, norm
 
-from advgraph.poisoning import apply_flips, attack, audit, demo_graph, split_nodes, study
+from advgraph.poisoning import Split, apply_flips, attack, audit, demo_graph, split_nodes, study
 from advgraph.poisoning.defences.adversarial import adversarial_training
 from advgraph.poisoning.defences.cleaning import jaccard_pruning, low_rank_cleaning
 from advgraph.poisoning.defences.edge_filter import EdgeFilter
@@ -34,6 +34,7 @@ def test_low_rank_cleaning_matches_a_dense_svd(graph):
 
 
 def test_adversarial_variants_hurt_the_model_that_they_were_made_for(graph, split):
+    split = Split(split.train, split.val[:0], split.test)  # so that the last epoch is kept
     run = Run(graph, split)
     (variant,) = adversarial_training(run, rounds=1).variants
     plain, hardened = (Victims("gcn", [r]) for r in (run, Run(graph, split, 0, (variant,))))

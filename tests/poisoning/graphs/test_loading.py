@@ -64,6 +64,7 @@ def test_files_as_people_save_them(tmp_path, save):
         ({"nodes": NODES + "x,a,NaN,1\n"}, r"row 14: u 'NaN' is not a finite"),
         ({"nodes": NODES + "x,a,,1\n"}, r"row 14: u '' is not a finite"),
         ({"nodes": NODES + 'x,a,"1,234",1\n'}, r"row 14: u '1,234' is ambiguous"),
+        ({"nodes": NODES + "Total,,72,12\n"}, "row 14: id 'Total' looks like a row of totals"),
         ({"nodes": NODES + "x,A,1,1\n"}, "another letter case"),
         ({"edges": "from,to\n7,NA\n"}, "needs a header row with the columns source, target"),
     ],

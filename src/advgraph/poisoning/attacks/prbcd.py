@@ -50,10 +50,9 @@ def prbcd(threat: Threat, settings: PrbcdSettings) -> Iterator[Step]:
     nodes = threat.graph.num_nodes
     if nodes * (nodes - 1) < 8 * threat.budget:
         raise InputError("PRBCD samples its candidates, and this graph has too few pairs for that.")
-    fixed, edge_index = (
-        FixedGCN.natural(threat),
-        threat.graph.edge_index.to(threat.device),
-    )
+    if len(threat.data.targets) < 2:
+        raise InputError("PRBCD's margin loss needs training labels of two classes or more.")
+    fixed, edge_index = FixedGCN.natural(threat), threat.graph.edge_index.to(threat.device)
     solver = PRBCDAttack(
         _Weighted(fixed),
         block_size=settings.block * threat.budget,

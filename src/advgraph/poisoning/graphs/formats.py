@@ -88,8 +88,11 @@ def read_folder(folder: Path) -> Data:
     if extra := list(edges.columns.drop(["source", "target"])):
         log.warning("Edges are unweighted here: ignored the column %s.", ", ".join(extra))
     pairs = torch.stack([node_rows(edges, end, ids) for end in ("source", "target")])
-    x = torch.from_numpy(read_numbers(nodes, columns))
-    return Data(x=x, edge_index=pairs, y=_classes(nodes["label"]), node_ids=ids)
+    x, y = torch.from_numpy(read_numbers(nodes, columns)), _classes(nodes["label"])
+    loose = y[-1] < 0 and len(y) - 1 not in pairs
+    if loose and x[-1].any() and torch.allclose(x[-1], x[:-1].sum(0), rtol=1e-3):
+        refuse_rows(nodes, nodes["id"] == ids[-1], "id", "looks like a row of totals. Delete it")
+    return Data(x=x, edge_index=pairs, y=y, node_ids=ids)
 
 
 def node_rows(table: pd.DataFrame, column: str, ids: np.ndarray) -> torch.Tensor:

@@ -1,0 +1,71 @@
+"""DeepRobust's attacks, set up on one of our graphs."""
+
+import contextlib
+import io
+import sys
+import types
+import warnings
+from collections.abc import Callable, Iterator
+
+import torch
+from torch_geometric.data import Data
+from torch_geometric.utils import to_scipy_sparse_matrix
+
+from advgraph.poisoning import Split
+
+# DeepRobust imports its own PRBCD, which needs the compiled torch_sparse. We do not time that one.
+_NAME = "deeprobust.graph.global_attack.prbcd"
+sys.modules[_NAME] = types.ModuleType(_NAME)
+sys.modules[_NAME].PRBCD = None
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    sink = io.StringIO()
+    with contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):  # noqa: SIM117
+        with warnings.catch_warnings(action="ignore"):
+            yield
+
+
+with _quiet():
+    from deeprobust.graph.defense import GCN
+    from deeprobust.graph.global_attack import DICE, Metattack, PGDAttack
+
+
+class Peer:
+    """Each method sets one attack up, and returns the work to time."""
+
+    def __init__(self, graph: Data, split: Split, device: str) -> None:
+        self.graph, self.train, self.device = graph, split.train.numpy(), device
+        self.sparse = to_scipy_sparse_matrix(graph.edge_index, num_nodes=graph.num_nodes).tocsr()
+        self.adjacency, self.x = torch.tensor(self.sparse.toarray()), graph.x.to_dense()
+        self.budget = graph.num_edges // 20
+
+    @_quiet()
+    def _model(self, **options: bool) -> torch.nn.Module:
+        classes = int(self.graph.y.max()) + 1
+        model = GCN(self.x.shape[1], 16, classes, device=self.device, **options).to(self.device)
+        model.fit(self.x, self.sparse, self.graph.y, self.train, train_iters=20)
+        return model
+
+    def metattack(self) -> Callable[[], object]:
+        """One query of Meta-Both, without the degree test. The attacker is kept for its scores."""
+        model, nodes = self._model(with_relu=False, with_bias=False), self.graph.num_nodes
+        self.attacker = Metattack(model, nodes, self.x.shape, device=self.device).to(self.device)
+        others = sorted(set(range(nodes)) - set(self.train))
+        inputs = self.x, self.adjacency, self.graph.y, self.train, others
+        return _quiet()(lambda: self.attacker.attack(*inputs, 1, ll_constraint=False))
+
+    def pgd(self, steps: int) -> Callable[[], object]:
+        model, nodes = self._model(), self.graph.num_nodes
+
+        @_quiet()
+        def run() -> None:
+            attacker = PGDAttack(model, nodes, loss_type="CE", device=self.device).to(self.device)
+            inputs = self.x, self.adjacency, self.graph.y, range(nodes)
+            attacker.attack(*inputs, self.budget, epochs=steps)
+
+        return run
+
+    def dice(self) -> Callable[[], object]:
+        return _quiet()(lambda: DICE().attack(self.sparse, self.graph.y.numpy(), self.budget))
