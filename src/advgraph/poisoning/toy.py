@@ -13,7 +13,7 @@ from advgraph.poisoning.engine.unrolling import Surrogate
 from advgraph.poisoning.graphs.canonical import as_graph
 from advgraph.poisoning.graphs.splits import Split
 
-POSITIONS = ((0.0, 0.0), (0.7, 1.6), (1.5, 0.3), (2.7, 0.3), (3.5, 1.6), (4.2, 0.0))
+POSITIONS = ((0.0, 0.0), (0.7, 1.6), (1.5, 0.5), (2.7, 0.5), (3.5, 1.6), (4.2, 0.0))
 
 
 def graph() -> Data:

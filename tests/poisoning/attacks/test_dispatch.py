@@ -140,6 +140,7 @@ def test_memory_does_not_grow_with_queries(graph, split):
         *[("ridge", {"penalties": [0.1]}), ("ridge", {"sharpness": 5.0}), ("ridge", {"fill": 1})],
         *[("ridge", {"swap": 0}), ("ridge", {"memory": 0}), ("ridge", {"crowding": 5})],
         *[("ridge", {"anchors": "neighbours"}), ("ridge", {"min_jaccard": 0.1})],
+        ("ridge", {"rarity": 0}),
     ],
     ids=str,
 )

@@ -19,7 +19,7 @@ def setting(features):
     x, targets = graph.x.to_dense().double(), one_hot(graph.y).T.double()
     adjacency = Adjacency.from_edges(graph.edge_index, NODES, torch.float64)
     data = Labelled(Sparse.from_tensor(x), TRAIN, targets[:, TRAIN])
-    models = RidgeModels(adjacency, data, [0.5, 3.0], torch.tensor(1.0), intercepts=1)
+    models = RidgeModels(adjacency, data, [0.5, 3.0], torch.tensor(1.0))
     dense = adjacency.looped.dense_columns() - torch.eye(NODES)
     return models, dense, x, targets
 
@@ -28,8 +28,8 @@ def setting(features):
 def test_the_models_are_scikit_learns(features):
     models, dense, x, targets = setting(features)
     smoothed = (normalise(dense) @ normalise(dense) @ x).numpy()
-    for logits, penalty, intercept in zip(models.logits, (0.5, 3.0), (False, True), strict=True):
-        fit = Ridge(penalty, fit_intercept=intercept).fit(smoothed[:12], targets.T[:12] - 1 / 3)
+    for logits, penalty in zip(models.logits, (0.5, 3.0), strict=True):
+        fit = Ridge(penalty, fit_intercept=False).fit(smoothed[:12], targets.T[:12] - 1 / 3)
         torch.testing.assert_close(logits.T, torch.tensor(fit.predict(smoothed)))
 
 
@@ -42,13 +42,10 @@ def test_the_gradient_matches_dense_autograd(features):
 
     S = normalise(dense.requires_grad_())
     smoothed, logits = S @ S @ x, []
-    for penalty, intercept in ((0.5, 0), (3.0, 1)):
-        inputs = smoothed - intercept * smoothed[TRAIN].mean(0)
-        y = targets.T[TRAIN] - 1 / 3
-        gram = inputs[TRAIN].T @ inputs[TRAIN] + penalty * torch.eye(features)
-        logits.append(
-            inputs @ torch.linalg.solve(gram, inputs[TRAIN].T @ y) + intercept * y.mean(0)
-        )
+    H, y = smoothed[TRAIN], targets.T[TRAIN] - 1 / 3
+    for penalty in (0.5, 3.0):
+        gram = H.T @ H + penalty * torch.eye(features)
+        logits.append(smoothed @ torch.linalg.solve(gram, H.T @ y))
     expected = flip_scores(loss(torch.stack(logits).mT), dense)
     scores = models.gradient(loss)[0].scores(torch.arange(NODES))
     torch.testing.assert_close(scores, expected, rtol=1e-8, atol=1e-12)

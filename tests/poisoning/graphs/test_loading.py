@@ -162,3 +162,8 @@ def test_net_flips_cancel_and_tables_are_checked(graph):
     ]:
         with pytest.raises(InputError, match=message):
             as_flips(pd.DataFrame(rows), graph)
+
+
+def test_a_list_of_pairs_is_not_guessed_at():
+    with pytest.raises(InputError, match="shape"):
+        as_flips([(0, 1), (2, 3)], load_graph("demo:50"))

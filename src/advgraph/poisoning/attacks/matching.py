@@ -7,6 +7,8 @@ from torch import Tensor
 
 # Partners considered for each flip wanted.
 _SHORTLIST = 6
+# Scores copied at once: few enough to stay in a CPU's cache.
+_CACHED_ENTRIES = 2**19
 
 
 def rank_within(groups: Tensor) -> Tensor:
@@ -34,7 +36,7 @@ def spread_out(scores: Tensor, count: int, crowding: float) -> Tensor:
     while (missing := count - picked.shape[1]) > 0:
         rows = scores.amax(1).topk(min(_SHORTLIST * missing, len(scores))).indices
         room = math.ceil(crowding * missing / scores.shape[1])
-        row, column = _one_round(scores[rows], missing, room)
+        row, column = _one_round(scores, rows, missing, room)
         if not len(row):
             break
         scores[rows[row], column] = -torch.inf
@@ -42,9 +44,17 @@ def spread_out(scores: Tensor, count: int, crowding: float) -> Tensor:
     return picked
 
 
-def _one_round(scores: Tensor, count: int, room: int) -> Tensor:
+def _proposals(scores: Tensor, rows: Tensor, left: Tensor) -> tuple[Tensor, Tensor]:
+    """The best score of each of `rows` among the columns with room `left`, and that column."""
+    full = torch.where(left > 0, 0, -torch.inf)
+    blocks = rows.split(max(1, _CACHED_ENTRIES // len(left)))
+    best, choice = zip(*(scores.index_select(0, b).add_(full).max(1) for b in blocks), strict=True)
+    return torch.cat(best), torch.cat(choice)
+
+
+def _one_round(scores: Tensor, shortlist: Tensor, count: int, room: int) -> Tensor:
     left = torch.full(scores.shape[1:], room, device=scores.device)
-    best, choice = scores.max(1)
+    best, choice = _proposals(scores, shortlist, left)
     accepted = []
     while count:
         offers, rows = best.topk(min(count, len(best)))
@@ -57,6 +67,6 @@ def _one_round(scores: Tensor, count: int, room: int) -> Tensor:
         best[rows] = -torch.inf
         turned_away = ((left[choice] == 0) & (best > -torch.inf)).nonzero()[:, 0]
         if count:
-            others = scores[turned_away].masked_fill_(left == 0, -torch.inf)
-            best[turned_away], choice[turned_away] = others.max(1)
+            again = _proposals(scores, shortlist[turned_away], left)
+            best[turned_away], choice[turned_away] = again
     return torch.cat([choice.new_empty(2, 0), *accepted], 1)

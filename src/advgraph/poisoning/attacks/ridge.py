@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -14,17 +15,20 @@ from advgraph.poisoning.attacks.threat import Step, Threat
 from advgraph.poisoning.engine.closed_form import RidgeModels, kernel_scale
 from advgraph.poisoning.engine.similarity import jaccard, word_sets
 from advgraph.poisoning.engine.sparse import block_width
+from advgraph.poisoning.graphs.canonical import sparse_features
 
 #: The most candidate pairs to keep a running score for. Past it, anchors are sampled.
 MAX_CANDIDATES = 2**27
+# Added to each share, so that a feature of one node does not drown the others.
+_RAREST = 0.005
 
 
 @dataclass(frozen=True)
 class RidgeSettings:
     """The ridge attack's settings. The defaults were tuned on Cora-ML and generated graphs."""
 
-    penalties: Sequence[float] = (1.0, 10.0, 100.0)  #: in units of the clean kernel's mean diagonal
-    intercept_penalties: Sequence[float] = (100.0,)  #: for more models, which fit a constant too
+    penalties: Sequence[float] = (0.3, 3.0, 30.0)  #: in units of the clean kernel's mean diagonal
+    rarity: float = 0.5  #: a feature is divided by this power of the share of nodes that have it
     sharpness: float = 1.2  #: the mean spread that each model's logits are scaled to
     worst_case: float = 20.0  #: how strongly the loss leans on the model that resists best
     fill: float = 0.1  #: the share of the queries over which the budget is spent
@@ -36,18 +40,12 @@ class RidgeSettings:
 
     def __post_init__(self) -> None:
         choose("anchors", self.anchors, ("train", "neighbours"))
-        positive = (
-            *self.penalties,
-            *self.intercept_penalties,
-            self.sharpness,
-            self.worst_case,
-            self.crowding,
-        )
-        shares = self.fill, self.swap, self.memory, self.min_jaccard
+        positive = *self.penalties, self.sharpness, self.worst_case, self.crowding
+        shares = self.rarity, self.fill, self.swap, self.memory, self.min_jaccard
         if not self.penalties or not all(0 < v < math.inf for v in positive):
             raise InputError("penalties, sharpness, worst_case and crowding must be positive.")
         if not all(0 <= v <= 1 for v in shares):
-            raise InputError("fill, swap, memory and min_jaccard must be from 0 to 1.")
+            raise InputError("rarity, fill, swap, memory and min_jaccard must be from 0 to 1.")
 
 
 def ridge_loss(logits: Tensor, believed: Tensor, settings: RidgeSettings) -> Tensor:
@@ -65,6 +63,7 @@ def ridge_loss(logits: Tensor, believed: Tensor, settings: RidgeSettings) -> Ten
 
 def ridge(threat: Threat, settings: RidgeSettings) -> Iterator[Step]:
     """Spend the budget early, then keep swapping the weakest flips for the best unused ones."""
+    threat = _stress_rare_features(threat, settings.rarity)
     clean, data = threat.adjacency, threat.data
     unit = kernel_scale(clean, data)
     guesses = threat.ridge_labels()[None]
@@ -76,17 +75,15 @@ def ridge(threat: Threat, settings: RidgeSettings) -> Iterator[Step]:
         return
     edges, width = clean.looped.rows(anchors), block_width(clean.nodes)
     # The running estimate of how much the loss falls when a pair differs from the clean graph.
-    gain = believed.new_zeros(barred.shape)
+    gain, scores = believed.new_zeros(2, *barred.shape)
     held = anchors.new_empty(2, 0)  # a partner, and a position among the anchors
 
     def pairs(entries: Tensor) -> Tensor:
         return torch.stack([entries[0], anchors[entries[1]]])
 
-    penalties = [*settings.penalties, *settings.intercept_penalties]
-    intercepts = len(settings.intercept_penalties)
     filled_by = max(1, round(settings.fill * threat.queries))
     for query in threat.clock("Ridge"):
-        models = RidgeModels(clean.flip(pairs(held)), data, penalties, unit, intercepts)
+        models = RidgeModels(clean.flip(pairs(held)), data, settings.penalties, unit)
         gradient, value = models.gradient(loss)
         gain[edges.col, edges.row] *= -1
         for block, running in zip(anchors.split(width), gain.split(width, 1), strict=True):
@@ -97,7 +94,7 @@ def ridge(threat: Threat, settings: RidgeSettings) -> Iterator[Step]:
         swaps = round(settings.swap * held.shape[1] * (1 - (query - 1) / threat.queries))
         spare = rank_within(weakest[1]) < math.ceil(settings.crowding * swaps / len(anchors))
         spare &= spare.cumsum(0) <= swaps
-        scores = gain.masked_fill(barred, -torch.inf)
+        scores.copy_(gain).masked_fill_(barred, -torch.inf)
         scores[*held] = -torch.inf
         target = min(threat.budget, math.ceil(threat.budget * query / filled_by))
         new = spread_out(scores, target - int((~spare).sum()), settings.crowding)
@@ -105,6 +102,16 @@ def ridge(threat: Threat, settings: RidgeSettings) -> Iterator[Step]:
         spare &= spare.cumsum(0) <= new.shape[1]
         held = torch.cat([weakest[:, ~spare], new], 1)
         yield pairs(torch.cat([weakest[:, spare], new], 1)), {"loss": value}
+
+
+def _stress_rare_features(threat: Threat, power: float) -> Threat:
+    """Adam takes steps of one size for rare and common features, so a victim leans on the rare."""
+    graph = copy(threat.graph)
+    indices, (nodes, features) = graph.x.indices(), graph.x.shape
+    share = indices[1].bincount(minlength=features) / nodes + _RAREST
+    values = graph.x.values() * share.pow(-power)[indices[1]]
+    graph.x = sparse_features(indices, values, nodes, features)
+    return replace(threat, graph=graph)
 
 
 def _candidates(threat: Threat, settings: RidgeSettings) -> tuple[Tensor, Tensor]:

@@ -20,19 +20,12 @@ def kernel_scale(adjacency: Adjacency, data: Labelled) -> Tensor:
 class RidgeModels:
     """W = Hᵀ (K + ρ I)⁻¹ (Y − 1/classes) with H = (S S X)[L], for each penalty ρ.
 
-    The last `intercepts` models also fit an unpenalised constant for each class.
-
     Attributes:
         logits: S S X W, of shape (penalties, classes, nodes).
     """
 
     def __init__(
-        self,
-        adjacency: Adjacency,
-        data: Labelled,
-        penalties: Sequence[float],
-        unit: Tensor,
-        intercepts: int = 0,
+        self, adjacency: Adjacency, data: Labelled, penalties: Sequence[float], unit: Tensor
     ) -> None:
         self.adjacency, self.data = adjacency, data
         self.rows = H = smoothed_rows(adjacency, data.x, data.nodes, 2)
@@ -42,33 +35,21 @@ class RidgeModels:
             gram + self.penalties * torch.eye(len(gram), device=H.device)
         ).L
         centred = data.targets.T - 1 / len(data.targets)
-        self.unit_response = self._invert(H.new_ones(len(penalties), len(H), 1))
-        self.unit_response[: len(penalties) - intercepts] = 0
-        self.dual, constants = self._solve(centred.repeat(1, len(penalties)))
+        self.dual = self._solve(centred.repeat(1, len(penalties)))
         self.embedded = data.x @ (H.T @ self.dual)
         self.smoothed = adjacency.S @ self.embedded
-        self.logits = (
-            (adjacency.S @ self.smoothed)
-            .add_(constants)
-            .T.contiguous()
-            .view(len(penalties), -1, adjacency.nodes)
-        )
+        logits = (adjacency.S @ self.smoothed).T.contiguous()
+        self.logits = logits.view(len(penalties), -1, adjacency.nodes)
 
-    def _invert(self, values: Tensor) -> Tensor:
-        """(K + ρ I)⁻¹ for each model; by Woodbury's identity when labels outnumber features."""
-        H = self.rows
+    def _solve(self, values: Tensor) -> Tensor:
+        """(K + ρ I)⁻¹ on each model's columns; by Woodbury when labels outnumber features."""
+        H, values = self.rows, values.unflatten(1, (len(self.penalties), -1)).transpose(0, 1)
         if len(H) <= H.shape[1]:
-            return torch.cholesky_solve(values, self.cholesky)
-        return (values - H @ torch.cholesky_solve(H.T @ values, self.cholesky)) / self.penalties
-
-    def _solve(self, values: Tensor, totals: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
-        """(K + ρ I) a + b = `values`, with Σ a = `totals` where there is an intercept b."""
-        models, response = len(self.penalties), self.unit_response
-        solved = self._invert(values.unflatten(1, (models, -1)).transpose(0, 1))
-        excess = (solved.sum(1).flatten() - totals).view(models, 1, -1)
-        weight = response.sum(1, keepdim=True)
-        constants = torch.where(weight > 0, excess / weight, 0)
-        return (solved - response * constants).transpose(0, 1).flatten(1), constants.flatten()
+            solved = torch.cholesky_solve(values, self.cholesky)
+        else:
+            inner = torch.cholesky_solve(H.T @ values, self.cholesky)
+            solved = (values - H @ inner) / self.penalties
+        return solved.transpose(0, 1).flatten(1)
 
     def gradient(self, loss: Callable[[Tensor], Tensor]) -> tuple[Gradient, Tensor]:
         """The exact gradient of `loss(logits)` by the graph, retraining included, and the loss.
@@ -82,7 +63,7 @@ class RidgeModels:
             value = loss(logits)
             direct = torch.autograd.grad(value, logits)[0].flatten(0, 1).T.contiguous()
         by_weights = x.T @ (S @ (S @ direct))
-        correction, _ = self._solve(self.rows @ by_weights, direct.sum(0))
+        correction = self._solve(self.rows @ by_weights)
         residual = direct.index_add_(0, train, correction, alpha=-1)
         pulled = x @ (by_weights - self.rows.T @ correction)
         dual = torch.zeros_like(residual).index_copy_(0, train, self.dual)
