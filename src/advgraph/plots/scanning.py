@@ -73,8 +73,8 @@ def plot_robustness(curves: Mapping[str, pd.DataFrame]) -> None:
 def plot_uncertainty(scored: pd.DataFrame, widths: pd.DataFrame) -> None:
     """Interval widths by ``group`` of answers, and against the ``scenes`` that the head saw."""
     _, (left, right) = panels(2)
-    width = (scored["high"] - scored["low"]).clip(lower=1e-5)
-    sns.boxplot(x=width, y=scored["group"], log_scale=True, fill=False, fliersize=2, ax=left)
+    width = scored["high"] - scored["low"]
+    sns.boxplot(x=width, y=scored["group"], fill=False, fliersize=2, ax=left)
     left.set(xlabel="Width of the 90% credible interval", ylabel="")
     sns.lineplot(widths, x="scenes", y="width", marker="o", errorbar="sd", ax=right)
     right.set(xlabel="Scenes that the head was fitted on", ylabel="Mean width", ylim=(0, None))
@@ -88,7 +88,7 @@ def plot_scores(scored: pd.DataFrame, threshold: float) -> None:
     sns.boxplot(x=log_odds, y=scored["group"], fill=False, fliersize=2, ax=axis)
     axis.axvline(math.log(threshold / (1 - threshold)), color=COLOURS[1], label="threshold")
     axis.set(xlabel="Log-odds of a patch", ylabel="")
-    axis.legend()
+    axis.legend(loc="lower right", bbox_to_anchor=(1, 1))
 
 
 def _band(axis: Axes, rows: pd.DataFrame, name: str, colour: str) -> None:

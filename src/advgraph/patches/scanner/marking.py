@@ -29,7 +29,7 @@ def mark(photograph: Photograph | Image.Image, finding: Finding) -> Image.Image:
         (6, 4),
         f"{finding.probability:.2f} ({finding.low:.2f} to {finding.high:.2f})",
         "white",
-        ImageFont.load_default(max(10, min(image.size) // 20)),
+        ImageFont.load_default(max(10, min(image.size) // 14)),
         stroke_width=2,
         stroke_fill="black",
     )
