@@ -29,6 +29,9 @@ def measure() -> Iterator[Row]:
         graph = load_graph(name)
         split, device = split_nodes(graph), resolve_device()
         peer = Peer(graph, split, str(device))
+        if device.type == "cuda":  # its first calls load kernels
+            for warm_up in (peer.metattack(), next_query(graph, split, "dense"), peer.pgd(1)):
+                warm_up()
         query = _CheckedQuery(peer, graph)
         theirs = clock(query, repeats=1)
         print(f"{name}: scores differ from DeepRobust's by {query.gap():.0e} of the largest")

@@ -46,5 +46,8 @@ def measure() -> Iterator[Row]:
                 partial(predictions, victim, jobs),
                 partial(plain_loop, victim, jobs[0][0]),
             )
+            if torch.cuda.is_available():  # the first calls load kernels
+                predictions(victim, jobs[:1])
+                theirs()
             feature = f"Train one {victim} victim of {SEEDS}"
             yield compare(feature, "function", name, ours, "PyG", theirs, 1, 1, SEEDS, PEER_SHARE)

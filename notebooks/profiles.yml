@@ -16,7 +16,7 @@ demo:
   ridge_attack: {<<: *graphs, tuning_dataset: demo, few_queries: 4, published: false}
   defences: {<<: *graphs, teacher: "demo:1700"}
   auditing: {<<: *graphs, clean_splits: 20, limits: [1, 4]}
-  scale: {sizes: [1700, 5400], dense_sizes: [425, 850], queries: 2, real: []}
+  scale: {sizes: [1700, 5400], dense_sizes: [300, 600], queries: 2, real: []}
 
   hamiltonian_monte_carlo: {rows: 300, width: 12}
   spike_and_slab: {sizes: [30, 300], repeats: 2}
