@@ -39,7 +39,7 @@ def dense_scores(
         hidden = S @ (x @ first)
         return S @ ((hidden.relu() if surrogate.activation == "relu" else hidden) @ second)
 
-    velocities = [0.0, 0.0]
+    velocities = [torch.zeros_like(first), torch.zeros_like(second)]
     for _ in range(surrogate.steps):
         fit = cross_entropy(model(S)[train], labels[train])
         grads = torch.autograd.grad(fit, [first, second], create_graph=True)
