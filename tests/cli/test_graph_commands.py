@@ -39,7 +39,7 @@ def test_attack_then_evaluate_and_audit_its_files(run, tmp_path):
 
 def test_a_users_attack_by_name_without_scoring_or_flips(run, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "def one(graph, train, budget, seed):\n    return [[0], [1]]\n"
+        "def one(graph, train, budget, seed):\n    return train[:2, None]\n"
     )
     assert not run("attack demo:200 --out a --method mine:one --no-evaluate")[0]
     assert len(pd.read_csv("a/flips.csv")) == 1
