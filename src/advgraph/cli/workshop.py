@@ -11,7 +11,7 @@ Device = Annotated[str, typer.Option(help="cpu, cuda, or auto: CUDA when present
 
 @app.command()
 def patches(
-    plan: Annotated[str, typer.Argument(help="bank, wide or large.")],
+    plan: Annotated[str, typer.Argument(help="bank, wide, long or large.")],
     out: Annotated[Path, typer.Option(help="The bank's folder. A stopped run resumes in it.")],
     device: Device = "auto",
 ) -> None:

@@ -59,14 +59,15 @@ PLANS = {
         {"steps": 80, "views": 1, "resolution": 64, "size": 0.9, "harshness": 0.3, "rate": 0.1},
     ),
     "long": Plan(
-        {"resnet18": range(60, 72), "resnet50": range(60, 66)},
+        {"resnet18": range(60, 72), "resnet50": range(60, 63)},
         {"resnet18": 64, "resnet50": 64},
         10,
         {"views": 1, "size": 0.9},
     ),
     "large": Plan(dict.fromkeys(VICTIMS, range(60, 72)), dict.fromkeys(VICTIMS, VIEW), 24),
 }
-"""The package carries the first two. ``large`` draws every setting, and is a job for a GPU."""
+"""The shipped scanner learns from the first three, and the package carries the first two.
+``large`` draws every setting, and is a job for a GPU."""
 
 
 def plan_batch(victim: Victim, batch: int, plan: Plan) -> tuple[Recipe, list[Design]]:

@@ -31,7 +31,7 @@ class Schedule:
         decay: Its weight decay.
     """
 
-    batches: int = 900
+    batches: int = 2400
     batch: int = 2
     side: int = 320
     epochs: int = 5
