@@ -12,7 +12,7 @@ from torch import Tensor
 from advgraph.core.errors import InputError, choose
 from advgraph.poisoning.attacks.matching import rank_within, spread_out
 from advgraph.poisoning.attacks.threat import Step, Threat
-from advgraph.poisoning.engine.closed_form import RidgeModels, kernel_scale
+from advgraph.poisoning.engine.closed_form import RidgeModels
 from advgraph.poisoning.engine.similarity import jaccard, word_sets
 from advgraph.poisoning.engine.sparse import block_width
 from advgraph.poisoning.graphs.canonical import sparse_features
@@ -65,7 +65,7 @@ def ridge(threat: Threat, settings: RidgeSettings) -> Iterator[Step]:
     """Spend the budget early, then keep swapping the weakest flips for the best unused ones."""
     threat = _stress_rare_features(threat, settings.rarity)
     clean, data = threat.adjacency, threat.data
-    unit = kernel_scale(clean, data)
+    unit = RidgeModels(clean, data, [1.0]).unit
     guesses = threat.ridge_labels()[None]
     believed = data.targets.new_zeros(len(data.targets), clean.nodes).scatter_(0, guesses, 1)
     believed = believed.index_fill_(1, data.nodes, 0) / max(clean.nodes - len(data.nodes), 1)

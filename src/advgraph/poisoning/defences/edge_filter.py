@@ -15,7 +15,7 @@ from torch_geometric.data import Data
 from advgraph.core.errors import InputError
 from advgraph.poisoning.attacks.threat import Threat
 from advgraph.poisoning.engine.adjacency import Adjacency
-from advgraph.poisoning.engine.closed_form import RidgeModels, kernel_scale
+from advgraph.poisoning.engine.closed_form import RidgeModels
 from advgraph.poisoning.engine.similarity import unit_rows
 from advgraph.poisoning.graphs.canonical import as_graph, degrees, edge_pairs
 from advgraph.poisoning.graphs.flips import Flips, FlipsLike, apply_flips, with_edges
@@ -51,7 +51,7 @@ def _beliefs_without_training_edges(threat: Threat) -> Tensor:
     """Class probabilities from a model that no edge of a training node can have misled."""
     edges, data = threat.graph.edge_index, threat.data
     cut = Adjacency.from_edges(edges[:, (threat.graph.y[edges] < 0).all(0)], len(data.x))
-    logits = RidgeModels(cut, data, [1.0], kernel_scale(cut, data)).logits[0].T
+    logits = RidgeModels(cut, data, [1.0]).logits[0].T
     logits = logits - logits.mean(0)
     beliefs = (2 * logits / logits.std().clamp_min(1e-12)).softmax(1)
     return beliefs.index_copy_(0, data.nodes, data.targets.T)

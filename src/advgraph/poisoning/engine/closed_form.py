@@ -11,25 +11,25 @@ from advgraph.poisoning.engine.meta import Labelled
 from advgraph.poisoning.engine.rows import smoothed_rows
 
 
-def kernel_scale(adjacency: Adjacency, data: Labelled) -> Tensor:
-    """The mean diagonal of K = H Hᵀ: the unit in which penalties are given."""
-    rows = smoothed_rows(adjacency, data.x, data.nodes, 2)
-    return rows.square().sum(1).mean().clamp_min(1e-12)
-
-
 class RidgeModels:
     """W = Hᵀ (K + ρ I)⁻¹ (Y − 1/classes) with H = (S S X)[L], for each penalty ρ.
 
     Attributes:
         logits: S S X W, of shape (penalties, classes, nodes).
+        unit: What the penalties are multiples of; unless given, the mean diagonal of K = H Hᵀ.
     """
 
     def __init__(
-        self, adjacency: Adjacency, data: Labelled, penalties: Sequence[float], unit: Tensor
+        self,
+        adjacency: Adjacency,
+        data: Labelled,
+        penalties: Sequence[float],
+        unit: Tensor | None = None,
     ) -> None:
         self.adjacency, self.data = adjacency, data
         self.rows = H = smoothed_rows(adjacency, data.x, data.nodes, 2)
-        self.penalties = (H.new_tensor(penalties) * unit)[:, None, None]
+        self.unit = H.square().sum(1).mean().clamp_min(1e-12) if unit is None else unit
+        self.penalties = (H.new_tensor(penalties) * self.unit)[:, None, None]
         gram = H @ H.T if len(H) <= H.shape[1] else H.T @ H
         self.cholesky = torch.linalg.cholesky_ex(
             gram + self.penalties * torch.eye(len(gram), device=H.device)

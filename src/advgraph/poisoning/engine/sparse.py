@@ -79,7 +79,7 @@ class Sparse:
     @cached_property
     def by_column(self) -> Tensor:
         """The order of the entries in the transpose."""
-        return self.col.argsort(stable=True)
+        return self.col.int().argsort(stable=True)
 
     @cached_property
     def T(self) -> Sparse:

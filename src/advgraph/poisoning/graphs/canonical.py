@@ -68,8 +68,8 @@ def _simple_edges(edge_index: Tensor, nodes: int) -> tuple[Tensor, list[str]]:
             f"{nodes} nodes."
         )
     i, j = edge_index.long()[:, edge_index[0] != edge_index[1]]
-    listed = (i * nodes + j).unique()
-    keys = torch.cat([listed, listed % nodes * nodes + listed // nodes]).unique()
+    listed = _distinct(i * nodes + j)
+    keys = _distinct(torch.cat([listed, j * nodes + i]))
     one_way = len(keys) - len(listed)
     counts = {
         "one-way edges mirrored": one_way,
@@ -78,6 +78,10 @@ def _simple_edges(edge_index: Tensor, nodes: int) -> tuple[Tensor, list[str]]:
     }
     changes = [f"{count:,} {what}" for what, count in counts.items() if count]
     return torch.stack([keys // nodes, keys % nodes]), changes
+
+
+def _distinct(keys: Tensor) -> Tensor:
+    return torch.from_numpy(np.sort(keys.numpy())).unique_consecutive()  # faster than torch's sort
 
 
 def _features(x: Tensor | None, nodes: int) -> Tensor:
