@@ -61,7 +61,7 @@ def measure() -> Iterator[Row]:
             1,
         )
         ours = partial(attack, graph, split, "dice")
-        yield compare("DICE", "function", name, ours, "DeepRobust", peer.dice(), 5)
+        yield compare("DICE", "function", name, ours, "DeepRobust", peer.dice(), 21)
         for interface, command in _commands(name).items():
             with tempfile.TemporaryDirectory() as folder:
                 run = partial(subprocess.run, command, cwd=folder, check=True, capture_output=True)

@@ -1,5 +1,8 @@
 """Timing one piece of work beside its peer."""
 
+import ctypes
+import gc
+import platform
 import statistics
 import time
 from collections.abc import Callable
@@ -34,6 +37,9 @@ def clock(work: Callable[[], object], repeats: int = 3) -> tuple[float, float]:
             torch.cuda.synchronize()
         return time.perf_counter() - began
 
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":  # or freed memory would be reused without showing
+        ctypes.CDLL(None).malloc_trim(0)
     before = resident_megabytes(children=True)
     times, peak = with_peak_memory(lambda: [once() for _ in range(repeats)], children=True)
     return statistics.median(times), peak - before
