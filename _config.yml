@@ -33,7 +33,9 @@ sphinx:
     autodoc_typehints: signature
     bibtex_reference_style: author_year
     default_role: py:obj
+    html_css_files: [book.css]
     html_show_copyright: false
+    html_static_path: [book/_static]
     html_theme_options: { navbar_persistent: [] } # the sidebar already has a search box
     myst_heading_anchors: 3
     napoleon_use_ivar: true

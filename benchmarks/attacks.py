@@ -3,15 +3,18 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import torch
+from torch_geometric.contrib.nn import PRBCDAttack
 from torch_geometric.data import Data
+from torch_geometric.nn import GCN
 
 from advgraph.core.device import resolve_device
 from advgraph.poisoning import attack, load_graph, split_nodes
+from advgraph.poisoning.attacks.dispatch import flip_budget
 from advgraph.poisoning.attacks.losses import training_losses
 from advgraph.poisoning.attacks.threat import Threat
 from advgraph.poisoning.cost import next_query
@@ -60,16 +63,24 @@ def measure() -> Iterator[Row]:
             3,
             1,
         )
+        ours, feature = partial(attack, graph, split, "prbcd"), "PRBCD (wrapped), 100 steps"
+        yield compare(feature, "function", name, ours, "PyG", _stock_prbcd(graph, device), 3, 1)
         ours = partial(attack, graph, split, "dice")
         yield compare("DICE", "function", name, ours, "DeepRobust", peer.dice(), 21)
         for interface, command in _commands(name).items():
             with tempfile.TemporaryDirectory() as folder:
                 run = partial(subprocess.run, command, cwd=folder, check=True, capture_output=True)
                 seconds, megabytes = clock(run, repeats=1)
-            feature = "Metattack query: a hundredth of a run, start-up and scoring included"
-            yield row(
-                feature, interface, (seconds / 100, megabytes), "DeepRobust's query alone", theirs
-            )
+            feature = "Metattack query"
+            yield row(feature, interface, (seconds / 100, megabytes), "DeepRobust", theirs)
+
+
+def _stock_prbcd(graph: Data, device: torch.device) -> Callable[[], object]:
+    """PyG's attack on PyG's GCN, with our settings. Untrained weights cost the same time."""
+    x, edges, y = graph.x.to_dense().to(device), graph.edge_index.to(device), graph.y.to(device)
+    model, budget = GCN(x.shape[1], 16, 2, int(y.max()) + 1).to(device), flip_budget(graph, 0.1)
+    solver = PRBCDAttack(model, 40 * budget, epochs=100, epochs_resampling=80, log=False)
+    return partial(solver.attack, x, edges, y, budget)
 
 
 def _commands(name: str) -> dict[str, list[str]]:

@@ -18,7 +18,10 @@ from advgraph.core.files import atomic_path, write_json
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "shipped" / "bank"
 WIDE = SHIPPED.with_name("wide")
-"""More patches, each optimised for fewer steps, which only the scanner learns from."""
+"""More patches, each optimised for fewer steps, which only the scanner learns from.
+
+:meta hide-value:
+"""
 SPLITS = ("train", "validation", "test", "unseen")
 """``unseen`` holds every patch of one victim, which no other split has."""
 _NAMED = ("split", "victim", "objective", "shape")
