@@ -9,10 +9,10 @@ _MARKER = "<!-- every module -->"
 
 
 def modules() -> list[str]:
-    """Name the package's modules, each package ahead of its members."""
+    """Name the library's modules, each package ahead of its members."""
     paths = (path.relative_to(PACKAGE.parent).with_suffix("") for path in PACKAGE.rglob("*.py"))
     names = (".".join(path.parts).removesuffix(".__init__") for path in paths)
-    return sorted(name for name in names if "._" not in name)
+    return sorted(name for name in names if "._" not in name and ".cli" not in name)
 
 
 def setup(app: Any) -> dict[str, bool]:
