@@ -167,3 +167,16 @@ def test_net_flips_cancel_and_tables_are_checked(graph):
 def test_a_list_of_pairs_is_not_guessed_at():
     with pytest.raises(InputError, match="shape"):
         as_flips([(0, 1), (2, 3)], load_graph("demo:50"))
+
+
+def test_both_encodings_of_an_accent_are_one_name_and_near_labels_are_refused(tmp_path):
+    whole, parts = "\u00e9", "e\u0301"
+    (tmp_path / "edges.csv").write_text(f"source,target\n{whole},b\n", encoding="utf-8")
+    nodes = tmp_path / "nodes.csv"
+    nodes.write_text(f"id,label\n{parts},{parts}\nb,{whole}\nc,x\n", encoding="utf-8")
+    graph = load_graph(tmp_path)
+    assert graph.node_ids[0] == parts and graph.y.tolist() == [1, 1, 0]
+    assert graph.edge_index.tolist() == [[0, 1], [1, 0]]
+    nodes.write_text(f"id,label\n{whole},spam\nb,spam.\n", encoding="utf-8")
+    with pytest.raises(InputError, match=r"row 3: label 'spam\.'"):
+        load_graph(tmp_path)

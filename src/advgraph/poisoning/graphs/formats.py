@@ -76,9 +76,11 @@ def read_folder(folder: Path) -> Data:
     nodes = read_table(files["nodes.csv"], ["id", "label"])
     check_size(len(nodes))
     refuse_rows(nodes, nodes["id"] == "", "id", "is empty")
-    refuse_rows(nodes, nodes["id"].duplicated(), "id", "is repeated")
-    spellings = nodes["label"].drop_duplicates().str.casefold()
-    refuse_rows(nodes, spellings.duplicated(), "label", "is also written in another letter case")
+    refuse_rows(nodes, nodes["id"].str.normalize("NFC").duplicated(), "id", "is repeated")
+    nodes["label"] = nodes["label"].str.normalize("NFC")
+    plain = nodes["label"].drop_duplicates().str.normalize("NFKC").str.casefold().str.rstrip(".")
+    problem = "is also written in another letter case or spelling"
+    refuse_rows(nodes, plain.duplicated(), "label", problem)
     columns = list(nodes.columns.drop(["id", "label"]))
     for name in columns:
         if name.startswith("(column"):
@@ -97,6 +99,7 @@ def read_folder(folder: Path) -> Data:
 
 def node_rows(table: pd.DataFrame, column: str, ids: np.ndarray) -> torch.Tensor:
     """Turn a column of node ids into row numbers, refusing an id that is not among `ids`."""
-    rows = pd.Index(ids.astype(str)).get_indexer(table[column].astype(str))
+    known = pd.Index(ids.astype(str)).str.normalize("NFC")  # an accent has two encodings
+    rows = known.get_indexer(table[column].astype(str).str.normalize("NFC"))
     refuse_rows(table, pd.Series(rows < 0, table.index), column, "is not a node of the graph")
     return torch.tensor(rows, dtype=torch.long)
