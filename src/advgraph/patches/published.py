@@ -1,7 +1,6 @@
 """Other people's patches and photographs. They are for evaluation only, and are never shown."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 from PIL import Image
@@ -26,8 +25,16 @@ METHODS = {
 
 
 def published_patches() -> list[Patch]:
-    """46 patches from their authors' repositories, downloaded once. ``victim`` names the method."""
-    addresses = pd.read_csv(Path(__file__).with_name("published_patches.csv"))
+    """The patches that ``patches/addresses.csv`` lists among the data sets; none without it.
+
+    Its columns are ``file,url,sha256``, and a missing file is downloaded once. A file's folder
+    names its method and becomes the patch's ``victim``: ``advyolo_thys``, ``advtexture``, ``tsea``,
+    ``tsea_ebaseline``, ``shapeshifter`` or ``naturalistic_hu``.
+    """
+    listing = find("patches/addresses.csv")
+    if listing is None:
+        return []
+    addresses = pd.read_csv(listing)
     return [
         Patch(fetch(f"patches/{file}", url, sha256), "test", file.split("/")[0], "", "square", {})
         for file, url, sha256 in addresses.itertuples(index=False)
