@@ -16,6 +16,7 @@ from advgraph.core.device import resolve_device
 from advgraph.poisoning import attack, load_graph, split_nodes
 from advgraph.poisoning.attacks.dispatch import flip_budget
 from advgraph.poisoning.attacks.losses import training_losses
+from advgraph.poisoning.attacks.prbcd import PrbcdSettings
 from advgraph.poisoning.attacks.threat import Threat
 from advgraph.poisoning.cost import next_query
 from advgraph.poisoning.engine.meta import meta_gradient
@@ -71,15 +72,17 @@ def measure() -> Iterator[Row]:
             with tempfile.TemporaryDirectory() as folder:
                 run = partial(subprocess.run, command, cwd=folder, check=True, capture_output=True)
                 seconds, megabytes = clock(run, repeats=1)
-            feature = "Metattack query"
-            yield row(feature, interface, (seconds / 100, megabytes), "DeepRobust", theirs)
+            yield row(
+                "Metattack query", interface, (seconds / 100, megabytes), "DeepRobust", theirs
+            )
 
 
 def _stock_prbcd(graph: Data, device: torch.device) -> Callable[[], object]:
     """PyG's attack on PyG's GCN, with our settings. Untrained weights cost the same time."""
     x, edges, y = graph.x.to_dense().to(device), graph.edge_index.to(device), graph.y.to(device)
     model, budget = GCN(x.shape[1], 16, 2, int(y.max()) + 1).to(device), flip_budget(graph, 0.1)
-    solver = PRBCDAttack(model, 40 * budget, epochs=100, epochs_resampling=80, log=False)
+    block = PrbcdSettings().block * budget
+    solver = PRBCDAttack(model, block, epochs=100, epochs_resampling=80, log=False)
     return partial(solver.attack, x, edges, y, budget)
 
 

@@ -65,7 +65,6 @@ def ridge(threat: Threat, settings: RidgeSettings) -> Iterator[Step]:
     """Spend the budget early, then keep swapping the weakest flips for the best unused ones."""
     threat = _stress_rare_features(threat, settings.rarity)
     clean, data = threat.adjacency, threat.data
-    unit = RidgeModels(clean, data, [1.0]).unit
     guesses = threat.ridge_labels()[None]
     believed = data.targets.new_zeros(len(data.targets), clean.nodes).scatter_(0, guesses, 1)
     believed = believed.index_fill_(1, data.nodes, 0) / max(clean.nodes - len(data.nodes), 1)
@@ -81,9 +80,11 @@ def ridge(threat: Threat, settings: RidgeSettings) -> Iterator[Step]:
     def pairs(entries: Tensor) -> Tensor:
         return torch.stack([entries[0], anchors[entries[1]]])
 
+    unit = None  # set by the first query, whose graph is the clean one
     filled_by = max(1, round(settings.fill * threat.queries))
     for query in threat.clock("Ridge"):
         models = RidgeModels(clean.flip(pairs(held)), data, settings.penalties, unit)
+        unit = models.unit
         gradient, value = models.gradient(loss)
         gain[edges.col, edges.row] *= -1
         for block, running in zip(anchors.split(width), gain.split(width, 1), strict=True):
