@@ -21,6 +21,7 @@ def test_the_shipped_bank_is_what_the_workshop_makes():
         asdict(batch.recipe) | asdict(design) | {"view": batch.view, "split": split}
         for batch in BANK
         for design, split in zip(batch.designs, batch.splits, strict=True)
+        if split
     ]
     named = ("objective", "shape", "split")
     assert [p.settings | {key: getattr(p, key) for key in named} for p in load_bank()] == planned

@@ -22,21 +22,20 @@ class Batch:
         recipe: What they have in common.
         view: The side of the square views that the victim is shown, in pixels.
         designs: One for each patch.
-        splits: The split that each patch goes to.
+        splits: The split that each patch goes to, or None for one that is not kept.
     """
 
     recipe: Recipe
     view: int
     designs: Sequence[Design]
-    splits: Sequence[str]
+    splits: Sequence[str | None]
 
 
-def _phantoms(targets: Sequence[int], steps: int, last_split: str) -> Batch:
+def _phantoms(targets: Sequence[int], steps: int, *splits: str | None) -> Batch:
     designs = [
         Design(target, ("round", "square")[at % 2], smoothness=(3.0, 1.5)[at // 3])
         for at, target in enumerate(targets)
     ]
-    splits = ("test", "train", "validation", "train", "test", last_split)
     return Batch(replace(_PRINTED, steps=steps), 192, designs, splits)
 
 
@@ -44,17 +43,22 @@ def _phantoms(targets: Sequence[int], steps: int, last_split: str) -> Batch:
 _PRINTED = Recipe("targeted", "pyramid", size=0.38, harshness=1.0, rate=0.04, views=1)
 
 BANK = (
-    _phantoms([53, 88, 55, 59, 60, 56], 1000, "test"),
-    _phantoms([52, 61, 24, 25, 20, 18], 1000, "train"),
-    _phantoms([13, 16, 17, 21, 23, 57], 700, "train"),
+    _phantoms(
+        [53, 88, 55, 59, 60, 56], 1000, "test", "train", "validation", "train", "test", "test"
+    ),
+    _phantoms([52, 61, 24, 25, 20, 18], 1000, "test", "train", None, None, None, "train"),
+    _phantoms([13, 16, 17, 21, 23, 57], 700, "test", "train", "validation", None, None, "train"),
     Batch(
         replace(_PRINTED, objective="hide", size=0.33, steps=1000),
         256,
         [Design(shape=shape, smoothness=0.3) for shape in ("square", "square", "round", "square")],
         ("test", "validation", "test", "train"),
     ),
+    _phantoms([58, 64, 38, 54, 28, 1], 1000, "test", "train", *["validation", "test"] * 2),
 )
 """The bank that the package carries. Targets are COCO's category numbers.
+
+The phantoms of a zebra, a giraffe, a sheep, a cow and a bear seldom work, so they are not kept.
 
 :meta hide-value:
 """
@@ -64,11 +68,9 @@ def make_batch(victim: Victim, scenes: Tensor, batch: Batch, number: int, folder
     """Optimise one batch with `number` as its seed, and add it to the bank in `folder`."""
     made = synthesise(victim, scenes, batch.recipe, batch.designs, seed=number)
     common = asdict(batch.recipe) | {"victim": victim.name, "view": batch.view}
-    records = [
-        common | asdict(design) | {"split": split}
-        for design, split in zip(batch.designs, batch.splits, strict=True)
-    ]
-    add_to_bank(_index(victim.name, number, folder), [to_image(each) for each in made], records)
+    kept = [at for at, split in enumerate(batch.splits) if split]
+    records = [common | asdict(batch.designs[at]) | {"split": batch.splits[at]} for at in kept]
+    add_to_bank(_index(victim.name, number, folder), [to_image(made[at]) for at in kept], records)
 
 
 def make_bank(
