@@ -8,6 +8,7 @@ from advgraph.poisoning.defences.dispatch import defend
 from advgraph.poisoning.defences.edge_filter import EdgeFilter, default_filter
 from advgraph.poisoning.defences.monitor import queries_answered
 from advgraph.poisoning.graphs.canonical import edge_pairs
+from advgraph.poisoning.graphs.flips import distinct_pairs
 from advgraph.poisoning.victims.trained import train_victims
 from advgraph.poisoning.victims.training import Run
 
@@ -51,8 +52,21 @@ def test_the_default_filter_removes_planted_edges_and_says_nothing(caplog):
     default_filter.cache_clear()
     net, run = flips.net(), defend(Run(apply_flips(graph, flips), split), "filter")
     keeps = run.screen(run.graph, split)
-    assert keeps(net.pairs[:, net.added(graph)]).float().mean() < 0.5 and not caplog.records
+    assert keeps(net.pairs[:, net.added(graph)]).float().mean() < 0.3 and not caplog.records
     assert run.seen(graph).num_edges > 0.98 * graph.num_edges
+
+
+def test_the_default_filter_notices_an_attack_that_keeps_every_training_nodes_degree():
+    graph = demo_graph(1200, 3600, topical=0.3, seed=7)
+    split, pairs = split_nodes(graph), edge_pairs(graph)
+    trains = torch.isin(pairs, split.train)
+    removed = pairs[:, trains.sum(0) == 1][:, ::2]
+    anchors = torch.where(torch.isin(removed[0], split.train), *removed)
+    wrong = graph.y[split.test] == (graph.y[anchors, None] + 1) % 5
+    draws = wrong.float().multinomial(1, generator=torch.Generator().manual_seed(0))
+    added = distinct_pairs(torch.stack([anchors, split.test[draws[:, 0]]]))
+    poisoned = apply_flips(graph, torch.cat([removed, added], 1))
+    assert default_filter().judge(poisoned, split)(added).float().mean() < 0.3
 
 
 def test_the_edge_filter_carries_over_to_another_graph():

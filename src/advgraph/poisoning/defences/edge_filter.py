@@ -14,11 +14,12 @@ from torch import Tensor
 
 from advgraph.core.errors import InputError
 from advgraph.poisoning.attacks.dispatch import attack
+from advgraph.poisoning.defences.audit import audit
 from advgraph.poisoning.engine.adjacency import Adjacency
 from advgraph.poisoning.engine.closed_form import RidgeModel
 from advgraph.poisoning.engine.prepared import Prepared
 from advgraph.poisoning.graphs.canonical import Graph, as_graph, degrees, edge_pairs
-from advgraph.poisoning.graphs.flips import Flips, FlipsLike, apply_flips, as_flips
+from advgraph.poisoning.graphs.flips import Flips, FlipsLike, apply_flips
 from advgraph.poisoning.graphs.generate import demo_graph
 from advgraph.poisoning.graphs.splits import Split, split_nodes
 from advgraph.poisoning.victims.features import as_features, cosines
@@ -32,9 +33,8 @@ def edge_evidence(graph: Graph, split: Split) -> Callable[[Tensor], np.ndarray]:
     """What the filter sees of any pairs in `graph`, in units that carry between graphs.
 
     Columns: how many ends are training nodes; the percentile of the ends' cosine among the edges;
-    their common neighbours; the chance that they share a class; each end's degree against the
-    usual; and the training nodes' mean degree against the usual, which tells whether there was an
-    attack at all.
+    their common neighbours; the chance that they share a class; and each end's degree against the
+    usual.
     """
     known = Prepared.of(graph, split.train, torch.device("cpu"))
     trains, degree, x = (
@@ -57,7 +57,6 @@ def edge_evidence(graph: Graph, split: Split) -> Callable[[Tensor], np.ndarray]:
             known.adjacency.looped.row_dots(pairs) - 2 * known.adjacency.has(pairs),
             (beliefs[pairs[0]] * beliefs[pairs[1]]).sum(1),
             *busy[pairs],
-            busy[trains].mean().expand(pairs.shape[1]),
         ]
         return np.column_stack(columns)
 
@@ -76,7 +75,10 @@ def _beliefs_without_training_edges(known: Prepared) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class EdgeFilter:
-    """A classifier of edges as genuine or planted. Call it on a graph and its split to prune."""
+    """A classifier of edges as genuine or planted. Call it on a graph and its split to prune.
+
+    It learns from attacked graphs, so it is applied only to a graph that the audit flags.
+    """
 
     classifier: HistGradientBoostingClassifier
     threshold: float = 0.3
@@ -89,10 +91,9 @@ class EdgeFilter:
         evidence, planted = [], []
         for graph, split, flips in examples:
             clean = as_graph(graph)
-            changed = [apply_flips(clean, flips)] if len(as_flips(flips, clean)) else []
-            for seen in (clean, *changed):
-                evidence.append(edge_evidence(seen, split)(edge_pairs(seen)))
-                planted.append(Flips.at_once(edge_pairs(seen)).added(clean).numpy())
+            seen = apply_flips(clean, flips)
+            evidence.append(edge_evidence(seen, split)(edge_pairs(seen)))
+            planted.append(Flips.at_once(edge_pairs(seen)).added(clean).numpy())
         if not any(added.any() for added in planted):
             raise InputError("The edge filter needs examples of attacks that added edges.")
         classifier = HistGradientBoostingClassifier(
@@ -100,7 +101,7 @@ class EdgeFilter:
             max_depth=5,
             min_samples_leaf=50,
             l2_regularization=5.0,
-            monotonic_cst=[1, -1, -1, -1, 0, 0, 1],
+            monotonic_cst=[1, -1, -1, -1, 0, 0],
             early_stopping=False,
             random_state=0,
         )
@@ -108,7 +109,7 @@ class EdgeFilter:
 
     def judge(self, graph: Graph, split: Split) -> Judge:
         """Keep an edge that is planted with a probability of `threshold` or less."""
-        if not graph.num_edges:
+        if not (graph.num_edges and audit(graph, split).flagged):
             return lambda pairs: torch.ones(pairs.shape[1], dtype=torch.bool)
         evidence, chances = edge_evidence(graph, split), self.classifier.predict_proba
         return lambda pairs: torch.tensor(chances(evidence(pairs))[:, 1] <= self.threshold)
@@ -128,7 +129,4 @@ def default_filter() -> EdgeFilter:
         graph = demo_graph(1_800, edges, seed=100 + seed)
         split = split_nodes(graph, seed=seed)
         examples.append((graph, split, attack(graph, split, method, 0.1, 10, seed, "cpu").flips))
-        # More honest splits show it how busy training nodes can be by chance.
-        honest = (split_nodes(graph, seed=10 * seed + more) for more in range(10, 15))
-        examples += [(graph, each, graph.edge_index[:, :0]) for each in honest]
     return EdgeFilter.learn(examples)
