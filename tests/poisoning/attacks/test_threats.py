@@ -1,6 +1,7 @@
 """Targets, controlled nodes, changed features and new nodes, alone and combined."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings
@@ -107,26 +108,36 @@ def test_features_and_new_nodes_do_three_times_the_damage_of_random_ones(graph, 
 
 @pytest.mark.parametrize("homophily", [0.7, 0.3])
 def test_ridge_raises_the_balanced_error_of_unequal_classes(homophily):
-    graph = generate(500, 2000, classes=2, features=3, dense=True, skew=2.5, homophily=homophily)
-    split = split_nodes(graph, "50/25/25")
-    ours, floor = (
-        evaluate(graph, split, attack(graph, split, m, queries=10).flips).poisoning_balanced_error[
-            0
-        ]
-        for m in ("ridge", "random")
-    )
+    def error(method, seed):
+        graph = generate(500, 2000, 2, 3, dense=True, skew=2.5, homophily=homophily, seed=seed)
+        split = split_nodes(graph, "50/25/25")
+        flips = attack(graph, split, method, queries=10).flips
+        return evaluate(graph, split, flips).poisoning_balanced_error[0]
+
+    ours, floor = (np.mean([error(m, seed) for seed in range(4)]) for m in ("ridge", "random"))
     assert ours > floor + 5
 
 
 @pytest.mark.parametrize("method", ["ridge", "random"])
-def test_a_new_node_has_one_value_of_each_category(method):
-    graph = read_graph("demo:fraud")
-    rows = attack(graph, split_nodes(graph, "10/10/80"), method, 0.01, 2, inject=5).changes.injected
-    wide = [name for name, count in graph.columns.categories.items() if count > 1]
-    for name in wide:
-        columns = [str(column).startswith(f"{name}=") for column in graph.columns.names]
-        assert (rows[:, columns].sum(1) == 1).all()
-    assert wide
+@pytest.mark.parametrize("share", [0.011, 0.05])
+def test_new_and_changed_nodes_have_one_value_of_each_category(method, share, graph, tmp_path):
+    random, y = np.random.default_rng(0), graph.y.numpy()
+    table = pd.DataFrame(
+        {"id": range(len(y)), "label": y, "member": random.integers(2, size=len(y))}
+    )
+    for name in ("town", "trade"):
+        table[name] = np.array([*"abcdef"])[(y + random.integers(3, size=len(y))) % 6]
+    table.to_csv(tmp_path / "nodes.csv", index=False)
+    edges = pd.DataFrame(graph.edge_index.T.numpy(), columns=["source", "target"])
+    edges.to_csv(tmp_path / "edges.csv", index=False)
+    graph = read_graph(tmp_path)
+    result = attack(graph, split_nodes(graph), method, 0.01, 6, inject=5, features=share)
+    rows, before = apply_changes(graph, result.changes).x.to_dense(), graph.x.to_dense()
+    changed = rows[: len(before)] != before
+    assert changed.sum() == int(share * (before != 0).sum()) and not result.shortfall
+    town, trade = (np.char.startswith(graph.columns.names.astype(str), n) for n in ("to", "tr"))
+    assert (rows[:, town].sum(1) == 1).all() and (rows[:, trade].sum(1) == 1).all()
+    assert changed[:, town | trade].any()
 
 
 def test_ridge_through_neighbours_leaves_the_training_nodes_alone(graph, split):

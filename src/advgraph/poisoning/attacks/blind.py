@@ -16,6 +16,8 @@ from advgraph.poisoning.graphs.flips import distinct_pairs
 # Up to this many pairs, listing them all is cheaper than drawing and rejecting.
 _LISTABLE = 200_000
 _DRAWS = 200
+# Many random values of a category cannot be used, so this many times the budget is drawn.
+_SPARE = 16
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,11 @@ def _random_features(threat: Threat) -> Changes:
     ranges, random = Ranges.of(threat), np.random.default_rng(threat.seed)
     nodes, varying = threat.editable.cpu(), (ranges.low < ranges.high).nonzero()[:, 0].cpu()
     total, width = len(nodes) * len(varying), max(len(varying), 1)
-    at = torch.from_numpy(random.choice(total, min(threat.features, total), replace=False))
-    entries = torch.stack([nodes[at // width], varying[at % width]])
+    draws = threat.features * (_SPARE if ranges.categories else 1)
+    at = torch.from_numpy(random.choice(total, min(draws, total), replace=False))
+    entries = torch.stack([nodes[at // width], varying[at % width]]).to(threat.known.device)
+    made, unset = ranges.affordable(entries, threat.known.x, threat.features)
+    entries = torch.cat([entries[:, made], unset], 1).cpu()  # the other end of a 1 is 0
     now = Changes(entries=entries).old_values(threat.known.graph).to(ranges.low)
 
     def noise(*shape: int) -> Tensor:

@@ -160,7 +160,8 @@ def attack(
             A new node has as many non-zero features as the average node, within each column's
             range.
         features: The most feature values that may change, as a share of the non-zero ones. Each
-            becomes its column's least or greatest value. With `budget=0` no edge changes.
+            becomes its column's least or greatest value. Replacing a category's value counts as
+            two. With `budget=0` no edge changes.
         **settings: Fields of the method's settings class, such as SAM's `k`.
     """
     began, graph = time.perf_counter(), as_graph(graph)

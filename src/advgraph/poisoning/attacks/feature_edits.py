@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from advgraph.poisoning.attacks.matching import rank_within
 from advgraph.poisoning.attacks.threat import Threat
 from advgraph.poisoning.engine.effects import Effects
 from advgraph.poisoning.engine.sparse import Sparse
@@ -31,7 +33,7 @@ class Ranges:
         low: The least value of each column.
         high: The greatest.
         quota: How many columns a new node may set: as many as the average node has.
-        categories: The 0/1 columns of each category, of which a new node has exactly one.
+        categories: The 0/1 columns of each category, of which a node has one set.
     """
 
     low: Tensor
@@ -65,6 +67,35 @@ class Ranges:
         end = torch.where(rise, self.high, self.low)
         return end, ((now - end) * slope).masked_fill_(end == now, -torch.inf)
 
+    def net(self, slope: Tensor, now: Tensor) -> Tensor:
+        """The slope for each value changed, as a category's new value also unsets its old one."""
+        slope = slope.clone() if self.categories else slope
+        for at in self.categories:
+            slope[:, at] = (slope[:, at] - (slope[:, at] * now[:, at]).sum(1, keepdim=True)) / 2
+        return slope
+
+    def affordable(self, entries: Tensor, x: Sparse, budget: int) -> tuple[Tensor, Tensor]:
+        """Go down a list of changes to `x`, so that no node gets two values of a category, or none.
+
+        Returns:
+            The positions in `entries` of those that are made, and the entries that they unset.
+            Together, these are at most `budget`.
+        """
+        nodes, columns = entries
+        old, usable = torch.full_like(nodes, -1), torch.ones_like(nodes, dtype=torch.bool)
+        for at in self.categories:
+            current, set_now = nodes.new_full((len(x),), -1), torch.isin(x.col, at) & (x.value != 0)
+            current[x.row[set_now]] = x.col[set_now]
+            inside = torch.isin(columns, at)
+            old = torch.where(inside, current[nodes], old)
+            usable &= old != columns
+            usable &= ~inside | (rank_within(nodes.where(inside & usable, -1)) == 0)
+        cost = usable * (1 + (old >= 0))
+        made = usable & (cost.cumsum(0) <= budget)
+        single = ~made & (cost == 1)
+        made |= single & (single.cumsum(0) <= budget - (cost * made).sum())
+        return made.nonzero()[:, 0], torch.stack([nodes, old])[:, made & (old >= 0)]
+
     def new_rows(self, slope: Tensor) -> Tensor:
         """Rows that are as near to zero as the ranges allow, but for the `quota` best columns."""
         rest = torch.zeros_like(slope).clamp_(self.low, self.high)
@@ -96,6 +127,8 @@ class FeatureEdits:
         self.nodes, self.clean, self.slope = twins[:0], self.pull[:0], self.pull[:0]
         #: The changes, as positions in the flattened `clean`, and their new values.
         self.held, self.values = twins[:0], scale[:0]
+        #: The node and the column of each category's value that a change replaces.
+        self.unset = twins.new_empty(2, 0)
 
     def _choose_nodes(self, effects: Effects) -> None:
         threat, leverage = self.threat, effects.feature_leverage()
@@ -117,37 +150,48 @@ class FeatureEdits:
         if not len(self.nodes):
             self._choose_nodes(effects)
         self.slope.mul_(memory).addcmul_(effects.of_features(self.nodes), self.scale)
-        worth = (self.clean.view(-1)[self.held] - self.values) * self.slope.view(-1)[self.held]
+        slope = self.ranges.net(self.slope, self.clean)
+        worth = (self.clean.view(-1)[self.held] - self.values) * slope.view(-1)[self.held]
         kept = worth.argsort(stable=True)[math.ceil(share * len(worth)) :]
-        end, gain = self.ranges.best_end(self.slope, self.clean)
+        end, gain = self.ranges.best_end(slope, self.clean)
+        gain.view(-1)[self.held[kept]] = torch.inf
+        for at in self.ranges.categories:  # only the best other value competes
+            best, which = gain[:, at].masked_fill(self.clean[:, at] != 0, -torch.inf).max(1)
+            gain.index_fill_(1, at, -torch.inf).scatter_(1, at[which, None], best[:, None])
         gain.view(-1)[self.held[kept]] = -torch.inf
         # A slope holds for a few changes to one node, so a query spreads them out.
         aimed = self.threat.known.train if self.threat.targets is None else self.threat.targets
         wanted = size - len(kept)
         room = math.ceil(_CROWDING * wanted / min(len(aimed), len(self.nodes)))
         gain, columns = gain.topk(min(room, gain.shape[1]))
-        gain, at = gain.flatten().topk(min(wanted, gain.numel()))
+        gain, at = gain.flatten().topk(min(_CROWDING * wanted, gain.numel()))
         new = (at // columns.shape[1] * len(self.scale) + columns.flatten()[at])[gain > -torch.inf]
-        self.held = torch.cat([self.held[kept], new])
-        self.values = torch.cat([self.values[kept], end.view(-1)[new]])
+        held = torch.cat([self.held[kept], new])
+        made, self.unset = self.ranges.affordable(self._entries(held), self.threat.known.x, size)
+        self.held, self.values = held[made], torch.cat([self.values[kept], end.view(-1)[new]])[made]
 
-    @property
-    def entries(self) -> Tensor:
-        """The node and the column of each change."""
+    def _entries(self, positions: Tensor) -> Tensor:
         width = len(self.scale)
-        return torch.stack([self.nodes[self.held // width], self.held % width])
+        return torch.stack([self.nodes[positions // width], positions % width])
 
     def parts(self, x: Sparse | Tensor) -> list[Sparse | Tensor]:
         """Matrices that sum to the scaled `x`, whose new nodes' rows are empty, once changed."""
-        new, order = self.injected.nonzero().T, self.held.argsort()
+        new, entries = self.injected.nonzero().T, self.changes().entries
+        order = (entries[0] * len(self.scale) + entries[1]).argsort()
         placed = torch.stack([self.threat.new_nodes[new[0]], new[1]])
-        row, col = torch.cat([self.entries[:, order], placed], 1)
-        steps = (self.values - self.clean.view(-1)[self.held])[order]
-        value = torch.cat([steps, self.injected[*new]]) * self.scale[col]
+        row, col = torch.cat([entries[:, order], placed], 1)
+        steps = pad(
+            self.values - self.clean.view(-1)[self.held], (0, self.unset.shape[1]), value=-1
+        )
+        value = torch.cat([steps[order], self.injected[*new]]) * self.scale[col]
         if isinstance(x, Tensor):
             return [x.index_put((row, col), value, accumulate=True)]
         return [x, Sparse.from_entries(row, col, value, (len(x), x.width))] if len(row) else [x]
 
     def changes(self) -> Changes:
         """What is held now."""
-        return Changes(entries=self.entries, values=self.values, injected=self.injected)
+        return Changes(
+            entries=torch.cat([self._entries(self.held), self.unset], 1),
+            values=pad(self.values, (0, self.unset.shape[1])),
+            injected=self.injected,
+        )
