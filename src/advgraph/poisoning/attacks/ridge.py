@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import one_hot, pad
 
 from advgraph.core.errors import InputError, choose
 from advgraph.poisoning.attacks.candidates import BlockTest, Candidates, capacity
@@ -30,12 +30,12 @@ _PAGERANK_STEPS, _RESTART = 4, 0.2
 class RidgeSettings:
     """The ridge attack's settings. The defaults were tuned on Cora-ML and generated graphs."""
 
-    penalty: float = 1.0  #: in units of the clean kernel's mean diagonal
-    rarity: float = 0.1  #: a feature is divided by this power of the share of nodes that have it
+    penalty: float = 1.5  #: in units of the clean kernel's mean diagonal
+    rarity: float = 0.2  #: a feature is divided by this power of the share of nodes that have it
     sharpness: float = 1.5  #: the spread that the logits are scaled to
     centring: float = 1.0  #: how far `centred` takes out each class's mean logit
     fill: float = 0.2  #: the share of the queries over which the budget is spent
-    swap: float = 0.6  #: the share of the changes put up for replacement; it falls linearly to 0
+    swap: float = 0.5  #: the share of the changes put up for replacement; it falls linearly to 0
     memory: float = 0.5  #: the weight of earlier queries in a pair's running score
     crowding: float = 1.0  #: flips for one anchor in one query, as a multiple of an even share
     anchors: str = "auto"  #: one end of every flip: `train`, their `neighbours`, `all`, or `auto`
@@ -154,16 +154,22 @@ def _stress_rare_features(x: Sparse, power: float, new_nodes: int) -> tuple[Spar
 
 
 def _beliefs(threat: Threat, model: RidgeModel, settings: RidgeSettings) -> Tensor:
-    """The weight of each class of each node in the loss: the clean model's guess, if it is sure."""
+    """The weight of each class of each node in the loss: how likely the clean model finds it.
+
+    Only the best guess counts at a target, which is to be turned from one class, and among unequal
+    classes, where these chances overrate the rare ones.
+    """
     known, logits = threat.known, model.logits[:, : threat.known.graph.num_nodes]
     logits = centred(threat, logits, settings.centring)
     chances = own = probabilities(logits, settings.sharpness).T.contiguous()
     for _ in range(_PAGERANK_STEPS):
         chances = torch.lerp(known.adjacency.S @ chances, own, _RESTART)
-    sure, guesses = (chances / chances.sum(1, keepdim=True)).max(1)
-    guesses = known.completed(guesses)
-    weights = threat.aim(guesses) * (sure if threat.targets is None else 1)
-    believed = torch.zeros_like(logits).scatter_(0, guesses[None], weights[None])
+    chances /= chances.sum(1, keepdim=True)
+    guesses = known.completed(chances.argmax(1))
+    if threat.targets is not None or threat.balanced:
+        best = one_hot(guesses, len(logits)).to(chances)
+        chances = best * chances if threat.targets is None else best
+    believed = chances.T * threat.aim(guesses)
     return pad(believed / believed.sum().clamp_min(1e-30), (0, threat.inject))
 
 
