@@ -1,14 +1,17 @@
 """How many tensor operations a step takes, and how many of them make the host wait.
 
 On a GPU each operation is at least one kernel launch, and each wait is a round trip. The counts do
-not depend on the device, so they are taken on the CPU.
+not depend on the device, so they are taken on the CPU. What the code brings to the host with
+``cpu()`` costs one wait, and the work that follows there is not counted.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._pytree import tree_leaves
 
 from advgraph.bayes.heads import prepare_head
 from advgraph.bayes.leapfrog import State, transition
@@ -36,8 +39,29 @@ class _Counting(TorchDispatchMode):
         return operation(*args, **kwargs)
 
 
+class _Fetching(TorchFunctionMode):
+    """Counts each fetch to the host, and follows the fetched tensors until they are sent back."""
+
+    def __init__(self, counts: Counter[str]) -> None:
+        super().__init__()
+        self.counts = counts
+
+    def __torch_function__(self, function, _, args=(), kwargs=None):
+        first = next((each for each in tree_leaves(args) if torch.is_tensor(each)), None)
+        on_host, name = getattr(first, "on_host", False), function.__name__
+        if not (on_host or name in ("cpu", "tolist")):
+            return function(*args, **(kwargs or {}))
+        self.counts["waits"] += not on_host
+        with _disable_current_modes():
+            moved = name in ("cpu", "to")
+            result = first.clone() if moved else function(*args, **(kwargs or {}))
+        for each in filter(torch.is_tensor, tree_leaves(result)):
+            each.on_host = name != "to"
+        return result
+
+
 def _line(work: str, step: Callable[[], object], per: int = 1) -> str:
-    with _Counting() as mode:
+    with _Counting() as mode, _Fetching(mode.counts):
         step()
     return f"| {work} | {mode.counts['operations'] / per:,.0f} | {mode.counts['waits'] / per:.0f} |"
 

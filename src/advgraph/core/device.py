@@ -30,6 +30,17 @@ def fast_dtype(device: torch.device) -> torch.dtype:
 
 
 @contextmanager
+def one_thread(wanted: bool = True) -> Iterator[None]:
+    """Keep to one CPU thread, for operations so small that sharing them out is slower."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if wanted else threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch's global generator for code that takes no other, and put it back afterwards."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):

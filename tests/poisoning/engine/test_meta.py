@@ -113,10 +113,14 @@ def test_every_ratio_of_labels_to_features_is_exact(activation, features):
     assert_same_top(gradient, expected, 25)
 
 
-def test_a_ranking_that_runs_out_of_work_still_gives_true_scores(monkeypatch):
+@pytest.mark.parametrize(
+    ("limits", "share"), [(["MAX_WORK"], 0.9), (["EXACT_WORK", "EXACT_NODES"], 0.999)]
+)
+def test_a_ranking_that_ends_early_still_gives_true_scores(monkeypatch, limits, share):
     gradient, expected = both_ways(2, 300, 5, "linear", term_weights(0.7, 0.5, 1e-4), labelled=200)
-    monkeypatch.setattr(ranking, "MAX_WORK", 1)
+    for limit in limits:
+        monkeypatch.setattr(ranking, limit, 1)
     pairs, scores = top_pairs(gradient, 50)
     assert pairs.unique(dim=1).shape == (2, 50)
     torch.testing.assert_close(expected[*pairs], scores, rtol=1e-8, atol=1e-13)
-    assert scores.sum() > 0.9 * expected.triu(1).flatten().topk(50).values.sum()
+    assert scores.sum() > share * expected.triu(1).flatten().topk(50).values.sum()

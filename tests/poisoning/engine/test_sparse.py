@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
 from advgraph.poisoning.engine.adjacency import Adjacency
-from advgraph.poisoning.engine.similarity import cosine_moments
+from advgraph.poisoning.engine.similarity import Affinity, cosine_moments
 from advgraph.poisoning.engine.sparse import Sparse
 from advgraph.poisoning.study.oracle import normalise
 
@@ -55,3 +55,13 @@ def test_flipping_follows_equation_2(seed, nodes, whole):
     expected = normalise(clean + flips * (1 - 2 * clean))
     torch.testing.assert_close(flipped.S.dense_columns(), expected)
     assert len(flipped.keys) == (expected != 0).sum()
+
+
+def test_affinity_follows_any_run_of_flips():
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(12, 4, generator=generator)
+    affinity, pairs = Affinity(Sparse.from_tensor(x)), torch.triu_indices(12, 12, 1)
+    adjacency = Adjacency.from_edges(pairs[:, :0], 12)
+    for count in (30, 1, 0, 5, 66, 2, 40):
+        adjacency = adjacency.flip(pairs[:, torch.randperm(66, generator=generator)[:count]])
+        torch.testing.assert_close(affinity(adjacency), (adjacency.S.dense() * (x @ x.T)).sum(1))

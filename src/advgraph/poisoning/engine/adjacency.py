@@ -66,8 +66,8 @@ class Adjacency:
         change = self.weight.new_ones(len(keys)) if amount is None else amount.repeat(2)[order]
         at, present = locate(self.keys, keys)
         weight = self.weight.index_add(0, at, -change * present)
-        kept = weight > 0
-        old, new = self.keys[kept], keys[~present]
+        kept, added = weight.gt(0).nonzero()[:, 0], (~present).nonzero()[:, 0]
+        old, new = self.keys.index_select(0, kept), keys[added]
         # Both lists are sorted, so a merge does the work of a sort.
         is_new = torch.zeros(len(old) + len(new), dtype=torch.bool, device=keys.device)
         is_new[torch.searchsorted(old, new) + torch.arange(len(new), device=keys.device)] = True
@@ -76,4 +76,5 @@ class Adjacency:
             merged = olds.new_empty(len(is_new))
             return merged.masked_scatter_(~is_new, olds).masked_scatter_(is_new, news)
 
-        return Adjacency(merge(old, new), merge(weight[kept], change[~present]), self.nodes)
+        weight = merge(weight.index_select(0, kept), change[added])
+        return Adjacency(merge(old, new), weight, self.nodes)

@@ -11,6 +11,9 @@ from advgraph.poisoning.engine.adjacency import Adjacency
 from advgraph.poisoning.engine.rows import RowTerm
 from advgraph.poisoning.engine.sparse import Sparse
 
+# The costs of the passes over a block of scores, and of one entry of a sparse product.
+_PASSES, _SPARSE_COST = 64, 4
+
 
 @dataclass(frozen=True, eq=False)
 class Gradient:
@@ -70,9 +73,11 @@ class Gradient:
         return torch.stack(a), torch.stack(b)
 
     @property
-    def rank(self) -> int:
-        """The multiplications that one pair's score takes."""
-        return len(self._sides)
+    def work(self) -> int:
+        """What one pair's score costs, in the multiplications of a dense product."""
+        entries = len(self.x.col) if self.smoothness else 0
+        entries += 0 if self.rows is None else 2 * len(self.rows.picks.col)
+        return len(self._sides) + _PASSES + _SPARSE_COST * entries // len(self.x)
 
     def _scaled(self, block: Tensor, start: int, sign: int = 1) -> Tensor:
         """`sign` · s_i s_j (dS_ij + dS_ji) for j ≥ `start`, with a row for each i in `block`."""

@@ -9,6 +9,8 @@ from advgraph.poisoning.engine.sparse import block_width
 
 #: The multiplications that one ranking may spend on scores, some ten seconds on two cores.
 MAX_WORK = 3 * 10**11
+#: A ranking that needs no more multiplications, or no more scored nodes, than these is exact.
+EXACT_WORK, EXACT_NODES = 10**10, 1024
 # Bounds are widened by this much, so that rounding cannot hide a winner.
 _SLACK = 1.001
 
@@ -18,8 +20,9 @@ def top_pairs(gradient: Gradient, k: int) -> tuple[Tensor, Tensor]:
 
     Nodes are scored against all others a block at a time, the most promising first. A node is
     dropped unscored once its bound against the nodes still open is below the k-th best score.
-    The result is exact unless `MAX_WORK` is spent first, which takes tens of thousands of nodes
-    with many labels. It is then the best of the pairs that touch a scored node.
+    Past both `EXACT_WORK` and `EXACT_NODES`, the search ends once the later half of the scored
+    nodes has brought under a hundredth of the winners; it always ends at `MAX_WORK`. The result is
+    then the best of the pairs that touch a scored node.
 
     Returns:
         Pairs of shape (2, k) with the smaller node first, and their scores, best first. There
@@ -33,16 +36,22 @@ def top_pairs(gradient: Gradient, k: int) -> tuple[Tensor, Tensor]:
     promise = ours.mean(1)[theirs] @ ours
     if not promise.sum().isfinite():
         raise InputError("The surrogate's training diverged. Lower its learning rate.")
-    remaining = torch.arange(len(r), device=r.device)
+    remaining = promise.argsort(descending=True, stable=True)
     scored, pairs, best = remaining[:0], remaining.new_empty(2, 0), r.new_empty(0)
     width = 64
-    while len(remaining) > 1 and (len(best) < k or len(scored) * len(r) * gradient.rank < MAX_WORK):
+
+    def enough() -> bool:
+        work = len(scored) * len(r) * gradient.work
+        if work < MAX_WORK and (work < EXACT_WORK or len(scored) < EXACT_NODES):
+            return False
+        return (
+            work >= MAX_WORK
+            or 100 * int(torch.isin(pairs[1], scored[len(scored) // 2 :]).sum()) < k
+        )
+
+    while len(remaining) > 1 and (len(best) < k or not enough()):
         width = min(width, block_width(len(r)), len(remaining))
-        chosen = promise.index_select(0, remaining).topk(width).indices
-        block = remaining[chosen]
-        remaining = remaining[
-            torch.ones_like(remaining, dtype=torch.bool).index_fill_(0, chosen, 0)
-        ]
+        block, remaining = remaining[:width], remaining[width:]
         columns = gradient.scores(block).index_fill_(0, scored, -torch.inf)
         twice = block[:, None] >= block
         columns[block] = columns[block].masked_fill_(twice, -torch.inf)
@@ -57,8 +66,8 @@ def top_pairs(gradient: Gradient, k: int) -> tuple[Tensor, Tensor]:
             if len(remaining) > 0.9 * before:
                 break
         width += width // 2
-    real = best > -torch.inf
-    return pairs[:, real].sort(0).values, best[real]
+    real = int((best > -torch.inf).sum())
+    return pairs[:, :real].sort(0).values, best[:real]
 
 
 def largest_entries(matrix: Tensor, k: int) -> tuple[Tensor, Tensor]:

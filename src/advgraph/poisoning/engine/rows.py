@@ -48,8 +48,13 @@ class Rows:
     def values(self) -> Tensor:
         """H itself."""
         if self.tall:
-            return self.adjacency.S.rows(self.nodes) @ self._inputs[-1]
+            return self.mixing @ self._inputs[-1]
         return torch.cat([self.x.T.times_rows(*self.reach(b)[-1]) for b in self.blocks], 1).T
+
+    @cached_property
+    def mixing(self) -> Sparse:
+        """S[nodes]."""
+        return self.adjacency.S.rows(self.nodes)
 
     @cached_property
     def _inputs(self) -> list[Tensor]:
@@ -73,7 +78,8 @@ class Rows:
 
     def _reach(self, block: slice) -> list[Local]:
         S = self.adjacency.S
-        first, near = S.rows(self.nodes[block]).compact()
+        own = self.mixing if len(self.blocks) == 1 else S.rows(self.nodes[block])
+        first, near = own.compact()
         found = [(near, first.dense_columns())]
         if self.hops == 2:
             second, far = S.rows(near).compact()
@@ -118,7 +124,7 @@ class RowTerm:
         steps = torch.arange(count + 1, device=scale.device)
         picks = Sparse(steps, rows.nodes, torch.ones_like(scale[:count]), len(S))
         if rows.hops == 2:
-            picks = Sparse.stacked([S.rows(rows.nodes), picks])
+            picks = Sparse.stacked([rows.mixing, picks])
         self.picks = Sparse(picks.indptr, picks.col, picks.value * scale[picks.col], len(S)).T
 
     @cached_property

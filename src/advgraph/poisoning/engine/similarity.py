@@ -37,14 +37,18 @@ class Affinity:
 
     def __init__(self, x: Sparse) -> None:
         self.x = x
-        self.keys = torch.arange(len(x), device=x.col.device) * (len(x) + 1)
-        self.dots = x.norms**2
+        self.indptr = torch.arange(len(x) + 1, device=x.col.device)
+        self.keys, self.dots = self.indptr[:-1] * (len(x) + 1), x.norms**2
 
     def __call__(self, adjacency: Adjacency) -> Tensor:
-        S = adjacency.S
-        at, known = locate(self.keys, adjacency.keys)
-        new = (~known & (S.row < S.col)).nonzero()[:, 0]
-        self.keys, self.dots = adjacency.keys, self.dots[at]
+        S, keys = adjacency.S, adjacency.keys
+        # A row without a flip has moved as a whole, so only the other rows are searched for.
+        at = (self.indptr - S.indptr).index_select(0, S.row)
+        at.add_(torch.arange(len(at), device=at.device)).clamp_(max=len(self.keys) - 1)
+        moved = (self.keys.index_select(0, at) != keys).nonzero()[:, 0]
+        at[moved], known = locate(self.keys, keys[moved])
+        new = moved[~known & (S.row[moved] < S.col[moved])]
+        self.indptr, self.keys, self.dots = S.indptr, keys, self.dots.index_select(0, at)
         mirrored = torch.searchsorted(self.keys, S.col[new] * len(S) + S.row[new])
         self.dots[new] = self.dots[mirrored] = self.x.row_dots(
             torch.stack([S.row[new], S.col[new]])

@@ -113,7 +113,9 @@ class Sparse:
 
     def compact(self) -> tuple[Sparse, Tensor]:
         """This matrix without its empty columns, and the columns that were kept."""
-        kept, col = self.col.unique(return_inverse=True)
+        used = self.col.new_zeros(self.width, dtype=torch.bool).index_fill_(0, self.col, True)
+        kept = used.nonzero()[:, 0]
+        col = used.cumsum(0).index_select(0, self.col).sub_(1)
         return Sparse(self.indptr, col, self.value, len(kept)), kept
 
     def dense(self) -> Tensor:
