@@ -1,8 +1,11 @@
 import os
+from contextlib import nullcontext
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+
+from tests.simulated_gpu import simulated_gpu
 
 settings.register_profile(
     "quick",
@@ -18,9 +21,12 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
+@pytest.fixture(autouse=True)
+def gpu(request):
+    """Without a GPU, the tests that are marked `cuda` get a simulated one."""
+    wanted = request.node.get_closest_marker("cuda")
+    with simulated_gpu() if wanted and not torch.cuda.is_available() else nullcontext():
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -6,6 +6,7 @@ import sys
 import nbformat
 import psutil
 import pytest
+import torch
 
 from advgraph.runs.kernels.notebook import code_cells, execute, read_notebook
 from advgraph.runs.kernels.starting import Kernels
@@ -75,6 +76,7 @@ def test_a_registered_kernel_cannot_shadow_this_interpreter(
 
 
 @pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a real GPU")
 def test_every_forked_kernel_can_use_cuda(make_notebook, kernels, tmp_path):
     cell = "import torch, torch_geometric, torchvision; print(torch.ones(3).cuda().sum().item())"
     notebook = read_notebook(make_notebook("", cell))
