@@ -12,7 +12,11 @@ fast layout for a softmax over few classes.
 import torch
 from torch import Tensor
 
+from advgraph.core.device import one_thread
 from advgraph.poisoning.engine.unrolling import Surrogate
+
+# Up to this many training nodes, an operation of a step takes a few microseconds.
+_FEW_ROWS = 256
 
 
 class ByNodes:
@@ -41,13 +45,14 @@ class ByNodes:
         whole, hidden, hidden_t = states.unbind(), *_steps(self.states[:, :count])
         second, error = self.states[:, count:].unbind(), self.errors[:, 0].unbind()
         spread, spread_t = _steps(self.errors[:, 1])
-        for t in range(steps):
-            self.chances.append(torch.mm(second[t], hidden_t[t]).softmax(0))
-            torch.sub(self.chances[t], targets, out=error[t])
-            torch.mm(error[t], self.kernel, out=spread[t])
-            torch.lerp(whole[t], whole[t + 1], self.carry, out=whole[t + 2])
-            hidden[t + 1].addmm_(spread_t[t], second[t], alpha=self.step)
-            second[t + 1].addmm_(error[t], hidden[t], alpha=self.step)
+        with one_thread(count <= _FEW_ROWS):
+            for t in range(steps):
+                self.chances.append(torch.mm(second[t], hidden_t[t]).softmax(0))
+                torch.sub(self.chances[t], targets, out=error[t])
+                torch.mm(error[t], self.kernel, out=spread[t])
+                torch.lerp(whole[t], whole[t + 1], self.carry, out=whole[t + 2])
+                hidden[t + 1].addmm_(spread_t[t], second[t], alpha=self.step)
+                second[t + 1].addmm_(error[t], hidden[t], alpha=self.step)
         self._views = hidden, hidden_t, second, spread
         #: How far each step's gradient has moved the final weights.
         self.influence = surrogate.influence(count, rows)[-1, :, None, None]
@@ -71,16 +76,17 @@ class ByNodes:
         by_hidden, by_hidden_t = _steps(adjoints[:, :count])
         d_spreads = torch.empty_like(errors, memory_format=torch.contiguous_format)
         d_spread, error_t = d_spreads.unbind(), errors.mT.unbind()
-        for t in reversed(range(steps)):
-            torch.mm(second[t], by_hidden_t[t + 1], out=d_spread[t])
-            d_errors[t].addmm_(d_spread[t], self.kernel, alpha=self.step)
-            d_errors[t].addmm_(by_second[t + 1], hidden_t[t], alpha=self.step)
-            d_logits = _through_softmax(d_errors[t], self.chances[t])
-            torch.lerp(whole[t + 2], whole[t + 1], self.carry, out=whole[t])
-            by_hidden[t].addmm_(d_logits.T, second[t])
-            by_hidden[t].addmm_(error_t[t], by_second[t + 1], alpha=self.step)
-            by_second[t].add_(d_seconds[t]).addmm_(d_logits, hidden[t])
-            by_second[t].addmm_(spread[t], by_hidden[t + 1], alpha=self.step)
+        with one_thread(count <= _FEW_ROWS):
+            for t in reversed(range(steps)):
+                torch.mm(second[t], by_hidden_t[t + 1], out=d_spread[t])
+                d_errors[t].addmm_(d_spread[t], self.kernel, alpha=self.step)
+                d_errors[t].addmm_(by_second[t + 1], hidden_t[t], alpha=self.step)
+                d_logits = _through_softmax(d_errors[t], self.chances[t])
+                torch.lerp(whole[t + 2], whole[t + 1], self.carry, out=whole[t])
+                by_hidden[t].addmm_(d_logits.T, second[t])
+                by_hidden[t].addmm_(error_t[t], by_second[t + 1], alpha=self.step)
+                by_second[t].add_(d_seconds[t]).addmm_(d_logits, hidden[t])
+                by_second[t].addmm_(spread[t], by_hidden[t + 1], alpha=self.step)
         by_kernel = errors.flatten(0, 1).T @ d_spreads.flatten(0, 1)
         at_start = by_hidden[0].sub(by_hidden[1], alpha=self.carry - 1)
         # Built as its transpose, the layout in which the features multiply it.

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from advgraph.core.device import one_thread
 from advgraph.core.errors import InputError
 from advgraph.poisoning.engine.adjacency import Adjacency
 from advgraph.poisoning.engine.gradient import Gradient
@@ -17,8 +16,6 @@ from advgraph.poisoning.engine.unrolling import Reversal, Surrogate, Unrolled
 
 #: A gradient holds about two dense factors with this many entries, 8 GB in all.
 MAX_FACTOR_ENTRIES = 1_000_000_000
-# Up to this many training nodes, an operation of a training step takes a few microseconds.
-_FEW_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +61,7 @@ def train_surrogate(
         if surrogate.activation == "linear":
             rows = Rows(adjacency, data.x, data.nodes, 2)
             kind = ByNodes if len(data.nodes) <= 2 * data.x.width else ByFeatures
-            values = rows.values
-            with one_thread(len(values) <= _FEW_ROWS):
-                return kind(surrogate, values, data.targets, start), rows
+            return kind(surrogate, rows.values, data.targets, start), rows
         if len(data.nodes) * adjacency.nodes > MAX_ROW_ENTRIES:
             raise InputError(
                 f"The ReLU surrogate takes at most {MAX_ROW_ENTRIES:,} for nodes × training "
@@ -122,8 +117,7 @@ def meta_gradient(
             factors.append(_second_layer(adjacency, data, run, reversal, first_grad))
             grad = reversal.rows
         else:
-            with one_thread(len(run.rows) <= _FEW_ROWS):
-                grad = run.row_gradient(first_grad, second_grad)
+            grad = run.row_gradient(first_grad, second_grad)
         if not rows.tall:
             return Gradient(adjacency, data.x, factors, RowTerm(rows, grad), smoothness, affinity)
         (left, x), *others = rows.factors(grad)

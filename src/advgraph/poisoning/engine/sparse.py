@@ -87,7 +87,10 @@ class Sparse:
     @cached_property
     def by_column(self) -> Tensor:
         """The order of the entries in the transpose."""
-        return self.col.int().argsort(stable=True)
+        if self.col.is_cuda or self.width > 2**15:
+            return self.col.int().argsort(stable=True)
+        # NumPy sorts 16-bit keys by counting, several times as fast as torch does on a CPU.
+        return torch.from_numpy(self.col.short().numpy().argsort(kind="stable"))
 
     @cached_property
     def T(self) -> Sparse:
