@@ -18,7 +18,7 @@ MAX_LOGITS = 50_000_000
 #: With more labels and more features than this, conjugate gradients replace the factorisation.
 MAX_FACTORISED = 512
 # Past this many labels the penalty grows with them, as a network's weight decay does.
-_FEW_LABELS = 140
+_FEW_LABELS = 420
 _TOLERANCE, _STEPS, _CHECK_EVERY = 1e-3, 400, 4
 
 

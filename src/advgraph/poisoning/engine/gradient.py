@@ -13,6 +13,8 @@ from advgraph.poisoning.engine.sparse import Sparse
 
 # The costs of the passes over a block of scores, and of one entry of a sparse product.
 _PASSES, _SPARSE_COST = 64, 4
+# A transposed block is read this many nodes at a time, which a CPU's cache can hold.
+_CACHED_NODES = 2**13
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,9 @@ class Gradient:
             total.addmm_(swapped, sides[:, start:], beta=sign)
         if self.smoothness:
             dots = self.x @ self.x.rows(block).dense_columns().mul_(scale[block])
-            total.addcmul_(dots[start:].T, scale[start:], value=-2 * sign * self.smoothness)
+            parts = (each.split(_CACHED_NODES) for each in (total.T, dots[start:], scale[start:]))
+            for part, products, factors in zip(*parts, strict=True):
+                part.T.addcmul_(products.T, factors, value=-2 * sign * self.smoothness)
         return total
 
     def symmetric(self, block: Tensor, start: int = 0) -> Tensor:

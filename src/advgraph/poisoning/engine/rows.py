@@ -49,7 +49,13 @@ class Rows:
         """H itself."""
         if self.tall:
             return self.mixing @ self._inputs[-1]
-        return torch.cat([self.x.T.times_rows(*self.reach(b)[-1]) for b in self.blocks], 1).T
+        return torch.cat([self._collect(*self.reach(b)[-1]) for b in self.blocks], 1).T
+
+    def _collect(self, nodes: Tensor, weights: Tensor) -> Tensor:
+        """X[nodes]ᵀ `weights`. Cutting those rows out pays only if they are few."""
+        if 8 * len(nodes) < len(self.x):
+            return self.x.rows(nodes).T @ weights
+        return self.x.T.times_rows(nodes, weights)
 
     @cached_property
     def mixing(self) -> Sparse:
@@ -107,7 +113,8 @@ class RowTerm:
 
     def __init__(self, rows: Rows, grad: Tensor) -> None:
         S, scale, count = rows.adjacency.S, rows.adjacency.scale, len(rows.nodes)
-        table = grad.new_empty(rows.hops, count, len(S))
+        # Zeros, so that all threads share the first touch of its pages: a transposing copy has one.
+        table = grad.new_zeros(rows.hops, count, len(S))
         self.weighted = torch.zeros_like(scale)
         for block in rows.blocks:
             spread = [rows.x @ grad[block].T]
