@@ -37,15 +37,16 @@ def measure() -> Iterator[Row]:
             for warm_up in (peer.metattack(), next_query(graph, split, "dense"), peer.pgd(1)):
                 warm_up()
         query = _CheckedQuery(peer, graph)
-        theirs = clock(query, repeats=1)
+        query()  # only its first query is on the clean graph
         print(f"{name}: scores differ from DeepRobust's by {query.gap():.0e} of the largest")
+        theirs = clock(query)
 
         def row(
             feature: str, interface: str, ours: tuple, other: str, cost: tuple, name=name
         ) -> Row:
             return Row(feature, interface, name, ours[0], other, cost[0], ours[1], cost[1])
 
-        meta = clock(next_query(graph, split, "metattack"), repeats=21)
+        meta = clock(next_query(graph, split, "metattack"), repeats=61)
         dense = clock(next_query(graph, split, "dense"), repeats=1)
         yield row("Metattack query", "function", meta, "DeepRobust", theirs)
         yield row("Metattack query", "function", meta, "dense autograd", dense)
