@@ -14,7 +14,7 @@ from advgraph.poisoning.attacks.threat import Step, Threat
 from advgraph.poisoning.graphs.flips import distinct_pairs
 from advgraph.poisoning.victims.fields import Hop
 
-#: The most candidates, and the most edges beside them. Each takes about 800 bytes.
+#: The most candidates, and the most edges beside them. Each takes about 1,100 bytes.
 MAX_PAIRS = 10_000_000
 
 
