@@ -55,7 +55,8 @@ def spread_out(scores: Tensor, count: int, crowding: float) -> Tensor:
 def _proposals(scores: Tensor, block: Tensor, rows: Tensor, left: Tensor) -> tuple[Tensor, Tensor]:
     """The best score of each of `rows` among its columns with room `left`, and that column."""
     full, found = torch.where(left > 0, 0, -torch.inf), []
-    for part in rows.split(max(1, _CACHED_ENTRIES // left.shape[1])):
+    entries = _CACHED_ENTRIES if scores.is_cpu else scores.numel()
+    for part in rows.split(max(1, entries // left.shape[1])):
         closed = full if len(full) == 1 else full.index_select(0, block[part])
         found.append(scores.index_select(0, part).add_(closed).max(1))
     best, choice = map(torch.cat, zip(*found, strict=True))

@@ -92,7 +92,8 @@ class Gradient:
             total.addmm_(swapped, sides[:, start:], beta=sign)
         if self.smoothness:
             dots = self.x @ self.x.rows(block).dense_columns().mul_(scale[block])
-            parts = (each.split(_CACHED_NODES) for each in (total.T, dots[start:], scale[start:]))
+            size = _CACHED_NODES if dots.is_cpu else len(dots)
+            parts = (each.split(size) for each in (total.T, dots[start:], scale[start:]))
             for part, products, factors in zip(*parts, strict=True):
                 part.T.addcmul_(products.T, factors, value=-2 * sign * self.smoothness)
         return total
