@@ -36,9 +36,8 @@ class Unreliable(BaseHTTPRequestHandler):
         self.send_error(403)
 
 
-@pytest.mark.parametrize("proxied", [False, True], ids=["cut off", "refused by a proxy"])
-def test_a_failed_download_gives_a_clear_message(proxied, tmp_path):
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Unreliable)
+def download(handler, home, proxied=False, **settings):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     address = f"127.0.0.1:{server.server_port}"
     environment = {
@@ -46,7 +45,7 @@ def test_a_failed_download_gives_a_clear_message(proxied, tmp_path):
         for name, value in os.environ.items()
         if not name.startswith("HF_") and not name.lower().endswith("_proxy")
     }
-    environment |= {"HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://{address}"}
+    environment |= {"HF_HOME": str(home), "HF_ENDPOINT": f"http://{address}", **settings}
     if proxied:
         environment |= {"HF_ENDPOINT": f"https://{address}", "HTTPS_PROXY": f"http://{address}"}
     run = subprocess.run(
@@ -55,5 +54,21 @@ def test_a_failed_download_gives_a_clear_message(proxied, tmp_path):
     server.shutdown()
     server.server_close()
     assert run.returncode == 0, run.stderr
-    assert f"{DINOV2} is not in the Hugging Face cache and could not be" in run.stdout
+    return run.stdout
+
+
+@pytest.mark.parametrize("proxied", [False, True], ids=["cut off", "refused by a proxy"])
+def test_a_failed_download_gives_a_clear_message(proxied, tmp_path):
+    said = download(Unreliable, tmp_path, proxied)
+    assert f"{DINOV2} is not in the Hugging Face cache and could not be" in said
     assert not list(tmp_path.rglob("snapshots/*/*"))
+
+
+def test_a_download_works_under_a_timeout_of_years(tmp_path):
+    class Mirror(Unreliable):
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(bytes(1000))
+
+    assert download(Mirror, tmp_path, HF_HUB_ETAG_TIMEOUT="1500000000") == ""
+    assert len(list(tmp_path.rglob("snapshots/*/*"))) == 2

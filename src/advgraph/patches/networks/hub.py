@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download
+from huggingface_hub import constants, hf_hub_download
 
 from advgraph.core.errors import InputError
 
@@ -10,6 +10,7 @@ DETR = "facebook/detr-resnet-50"
 DINOV2 = "facebook/dinov2-small"
 RESNET = "timm/resnet50.tv_in1k"
 RESNET18 = "timm/resnet18.a1_in1k"
+_DAY = 86_400
 REVISIONS = {
     DETR: "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     DINOV2: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
@@ -21,6 +22,8 @@ REVISIONS = {
 def model_folder(model: str) -> Path:
     """Return the folder with a model's configuration and weights, downloading them once."""
     revision = REVISIONS[model]
+    # Users of slow mirrors set this to years, which overflows in the hub's HTTP library.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _DAY)
     try:
         paths = [
             hf_hub_download(model, name, revision=revision)
