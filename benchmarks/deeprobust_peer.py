@@ -3,9 +3,9 @@
 import contextlib
 import io
 import sys
-import types
 import warnings
 from collections.abc import Callable, Iterator
+from unittest.mock import Mock
 
 import torch
 from scipy.sparse import csr_matrix
@@ -14,10 +14,13 @@ from torch_geometric.utils import to_scipy_sparse_matrix
 
 from advgraph.poisoning import Split
 
-# Two of DeepRobust's attacks need compiled add-ons of PyG. We time neither.
-for _module, _attack in (("global_attack.prbcd", "PRBCD"), ("targeted_attack.sga", "SGAttack")):
-    _stub = sys.modules[f"deeprobust.graph.{_module}"] = types.ModuleType(_module)
-    setattr(_stub, _attack, None)
+# Parts of DeepRobust that we do not time need gensim, or compiled add-ons of PyG.
+for _module in (
+    "gensim.models",
+    "deeprobust.graph.global_attack.prbcd",
+    "deeprobust.graph.targeted_attack.sga",
+):
+    sys.modules[_module] = Mock()
 
 
 @contextlib.contextmanager

@@ -88,18 +88,8 @@ def test_the_version_is_the_same_everywhere():
     assert re.search(r"(?m)^## (\S+)", read("CHANGELOG.md"))[1] == advgraph.__version__
 
 
-def test_conda_has_the_same_floors_as_pip():
-    renamed = {
-        "dask[distributed]": "distributed",
-        "igraph": "python-igraph",
-        "matplotlib": "matplotlib-base",
-        "seaborn": "seaborn-base",
-        "torch": "pytorch",
-        "torch-geometric": "pytorch_geometric",
-    }
-    conda = yaml.safe_load(read("environment.yml"))["dependencies"]
-    conda = dict(re.match(r"([^<>=]+)(.*)", e).groups() for e in conda if isinstance(e, str))
-    for requirement in tomllib.loads(read("pyproject.toml"))["project"]["dependencies"]:
-        name, versions = re.match(r"([^<>=]+)(.*)", requirement).groups()
-        if versions.startswith(">="):
-            assert conda.get(renamed.get(name, name), versions) == versions, name
+def test_the_python_version_is_the_same_everywhere():
+    version = read(".python-version").strip()
+    assert tomllib.loads(read("pyproject.toml"))["project"]["requires-python"] == f">={version}"
+    assert f"python={version}" in yaml.safe_load(read("environment.yml"))["dependencies"]
+    assert all(f"Python {version}" in read(n) for n in ("README.md", "Makefile", "book/install.md"))

@@ -63,9 +63,7 @@ def _arviz(statistic: str, draws: Tensor) -> np.ndarray:
     if draws.ndim < 2 or draws.shape[0] < 2 or draws.shape[1] < 4:
         raise InputError("Diagnostics need at least 2 chains of at least 4 draws.")
     values = draws.detach().reshape(*draws.shape[:2], -1).cpu().double().numpy()
-    with warnings.catch_warnings(action="ignore"):  # a notice on import; 0/0 for a stuck chain
-        import arviz
-        import xarray
+    with warnings.catch_warnings(action="ignore"):  # 0/0 for a stuck chain
+        from arviz_stats.base import array_stats
 
-        dataset = xarray.Dataset({"x": (("chain", "draw", "quantity"), values)})
-        return getattr(arviz, statistic)(dataset)["x"].to_numpy()
+        return getattr(array_stats, statistic)(values, chain_axis=0, draw_axis=1)

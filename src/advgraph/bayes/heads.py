@@ -64,7 +64,7 @@ class Head:
         """Return the posterior predictive probability of class 1, shape ``(rows,)``."""
         return self.probabilities(features).mean((0, 1))
 
-    def thin(self, draws: int) -> "Head":
+    def thin(self, draws: int) -> Head:
         """Keep at most ``draws`` evenly spaced draws of each chain."""
         stride = max(1, self.draws.shape[1] // draws)
         return replace(self, draws=self.draws[:, ::stride][:, :draws].contiguous())

@@ -22,7 +22,7 @@ class Target:
     automatic: bool = False
 
     @classmethod
-    def by_autograd(cls, log_density: Callable[[Tensor], Tensor]) -> "Target":
+    def by_autograd(cls, log_density: Callable[[Tensor], Tensor]) -> Target:
         """Make a target whose gradient comes from automatic differentiation."""
 
         def gradient(position: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ class State:
     gradient: Tensor
 
     @classmethod
-    def at(cls, target: Target, position: Tensor) -> "State":
+    def at(cls, target: Target, position: Tensor) -> State:
         """Evaluate ``target`` at ``position``."""
         return cls(position, target.log_density(position), target.gradient(position))
 

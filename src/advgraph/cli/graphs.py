@@ -170,7 +170,7 @@ def _settings(items: list[str], taken: list[str]) -> dict[str, Any]:
             settings[name] = (
                 _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
             )
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             words = tuple(filter(None, map(str.strip, text.strip("[]()").split(","))))
             settings[name] = text if words == (text,) else words
     return settings

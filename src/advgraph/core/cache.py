@@ -52,5 +52,5 @@ def _whole(path: Path) -> bool:
     try:
         with safe_open(path, "pt"):
             return True
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         return False

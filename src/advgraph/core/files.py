@@ -32,7 +32,7 @@ def stamp(path: str | os.PathLike[str]) -> list[int] | None:
     """A file's size and times of change, which any write alters; None unless it is a plain file."""
     try:
         status = Path(path).stat()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     is_file = stat.S_ISREG(status.st_mode)
     return [status.st_size, status.st_mtime_ns, status.st_ctime_ns] if is_file else None

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from advgraph.core.digests import digest
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -16,7 +14,7 @@ class _Call:
     arguments: tuple[Any, ...] = field(compare=False)
 
 
-def remembered(function: Callable[..., T]) -> Callable[..., T]:
+def remembered[T](function: Callable[..., T]) -> Callable[..., T]:
     """Keep the last few results of a function of tensors and plain values. Do not change them."""
 
     @lru_cache(maxsize=4)

@@ -3,11 +3,8 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
 
 import psutil
-
-T = TypeVar("T")
 
 
 def resident_megabytes(children: bool = False) -> float:
@@ -19,7 +16,7 @@ def resident_megabytes(children: bool = False) -> float:
     return total / 1e6
 
 
-def with_peak_memory(work: Callable[[], T], children: bool = False) -> tuple[T, float]:
+def with_peak_memory[T](work: Callable[[], T], children: bool = False) -> tuple[T, float]:
     """The result of `work`, and the most `resident_megabytes` that sampling saw meanwhile."""
     samples, done = [resident_megabytes(children)], threading.Event()
 

@@ -4,14 +4,12 @@ import io
 import sys
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
-T = TypeVar("T")
 
-
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def progress[T](items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Iterate over `items` with a bar, which goes away when the work ends.
 
     The bar shows on a terminal and in a notebook that a person is running. It does not show in a

@@ -81,7 +81,7 @@ def _table(stored: Mapping[str, Any]) -> pd.DataFrame:
         cells = [row[at] for row in rows]
         try:
             columns[at] = pd.Series(cells, dtype=dtype if is_exact else None)
-        except (TypeError, ValueError):  # such as a time zone that this machine does not know
+        except TypeError, ValueError:  # such as a time zone that this machine does not know
             columns[at] = pd.Series(cells)
     table = pd.DataFrame(columns).set_axis(stored["columns"], axis=1)
     table.attrs["labels"] = dict(stored["labels"])

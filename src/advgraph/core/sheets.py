@@ -1,7 +1,5 @@
 """Finding the table in a text file as people, spreadsheets and databases save it."""
 
-from __future__ import annotations
-
 import csv
 import gzip
 import io

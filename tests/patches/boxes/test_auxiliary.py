@@ -38,7 +38,7 @@ def study(signal, device="cpu"):
 def test_the_head_is_scikit_learns():
     labels = torch.arange(4 * CATEGORIES) % CATEGORIES
     features = torch.randn(len(labels), 5, generator=torch.Generator().manual_seed(0))
-    expected = LogisticRegression(C=1 / (0.1 * len(labels)), tol=1e-8).fit(features, labels)
+    expected = LogisticRegression(alpha=0.1 * len(labels), tol=1e-8).fit(features, labels)
     ours = fit_softmax(features, labels, decay=0.1)(features).softmax(-1).numpy()
     assert ours == pytest.approx(expected.predict_proba(features), abs=1e-4)
 

@@ -163,7 +163,7 @@ def test_the_statistics_match_scipy_and_scikit_learn():
     )
     assert ours.shift == pytest.approx(theirs.slope)
     assert ours.error == pytest.approx(theirs.stderr, rel=0.05)
-    fitted = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-8).fit(x, group)
+    fitted = LogisticRegression(alpha=2, fit_intercept=False, tol=1e-8).fit(x, group)
     np.testing.assert_allclose(_logistic(x, group, np.full(3, 2.0)), fitted.coef_[0], atol=1e-5)
 
 

@@ -9,7 +9,7 @@ from torch_geometric.nn import GCN
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 from advgraph import InputError
-from advgraph.poisoning import FailedVictim, OwnModel, Split, evaluate, score
+from advgraph.poisoning import FailedVictim, OwnModel, Split, attack, evaluate, score
 from advgraph.poisoning.graphs.canonical import as_graph
 from advgraph.poisoning.victims.trained import check_victim, train_victims
 from advgraph.poisoning.victims.training import Run
@@ -137,3 +137,16 @@ def test_jobs_that_are_too_large_are_refused_at_once():
         check_victim(plain, featureless, split)
     with pytest.raises(InputError, match="3,000 classes"):
         check_victim("gcn", as_graph(Data(edge_index=edges, y=nodes % 3_000)), split)
+
+
+def test_own_code_may_name_types_that_only_a_type_checker_imports(graph, split):
+    class Typed(torch.nn.Linear):
+        def forward(self, x: Absent, edge_index: Absent) -> Absent:  # noqa: F821
+            return super().forward(x)
+
+    def one_flip(graph: Absent, train, budget, seed):  # noqa: F821
+        return torch.tensor([[0], [1]])
+
+    flips = attack(graph, split, one_flip).flips
+    scores = evaluate(graph, split, flips, Typed, seeds=[0])
+    assert len(flips) == 1 and scores.poisoning_mcr[0] == scores.clean_mcr[0]

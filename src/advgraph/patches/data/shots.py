@@ -53,7 +53,7 @@ class Shot:
         camera = self.conditions, self.grey, self.blur, self.side, self.quality
         return digest(source_digest(Shot), files, self.scene.crop, shapes, self.seed, camera)
 
-    def shrunken(self) -> "Shot":
+    def shrunken(self) -> Shot:
         """The same shot as a thumbnail."""
         return replace(self, side=THUMBNAIL[0], quality=THUMBNAIL[1])
 

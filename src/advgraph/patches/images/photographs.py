@@ -92,7 +92,7 @@ def open_photograph(path: str | Path, side: int | None = None) -> Photograph:
         return next(frames)
 
 
-def open_frames(path: str | Path, side: int | None = None) -> Generator[Photograph, None, None]:
+def open_frames(path: str | Path, side: int | None = None) -> Generator[Photograph]:
     """Yield every picture in a file, one at a time, starting with that of `open_photograph`.
 
     These are an animation's frames, a document's pages or a stereo pair. Where transparency
@@ -226,5 +226,5 @@ def _orientation(image: Image.Image) -> int:
     try:
         value = image.getexif().get(ExifTags.Base.Orientation, 1)
         return value[0] if isinstance(value, bytes | tuple) else int(value)
-    except (SyntaxError, ValueError, TypeError, IndexError, struct.error):
+    except SyntaxError, ValueError, TypeError, IndexError, struct.error:
         return 1

@@ -44,7 +44,7 @@ class Conditions:
     blur: tuple[float, float] = (0.0, 1.0)
     paper: float = 0.4
 
-    def at_size(self, size: float) -> "Conditions":
+    def at_size(self, size: float) -> Conditions:
         """The same conditions with every picture at one size."""
         return replace(self, size=(size, size, size))
 

@@ -63,7 +63,7 @@ class Backbone:
         """Where it runs."""
         return next(self.network.parameters()).device
 
-    def reading(self, layers: tuple[int, ...]) -> "Backbone":
+    def reading(self, layers: tuple[int, ...]) -> Backbone:
         """The same network, read at other layers."""
         return replace(self, layers=layers)
 

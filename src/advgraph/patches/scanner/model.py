@@ -43,7 +43,7 @@ _MAX_BYTES, _MAX_MEMBERS = 100 << 20, 100
 _SAME_REGION = 0.3  # candidates that overlap by more than this share are one region
 _COVER = 1.15  # a region's box is grown by this factor, so that no rim of the patch is left out
 
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class Scanner:
         code = source_digest(Scanner, load_backbone)
         return digest(code, self._settings(), self.network.state_dict(), self.head)
 
-    def for_tiles(self, count: int) -> "Scanner":
+    def for_tiles(self, count: int) -> Scanner:
         """Raise the threshold until ``count`` tiles raise a false alarm as rarely as one did."""
         odds = torch.tensor(self.threshold).double().logit() + self.tail * math.log(count)
         return replace(self, threshold=float(odds.sigmoid())) if count > 1 else self

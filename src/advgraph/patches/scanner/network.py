@@ -150,7 +150,7 @@ class Committee(nn.Module):
         evidence = torch.stack([peaks, self.look(backbone, pixels, boxes)], 1)
         return Candidates(evidence, boxes, logits[0].sigmoid())
 
-    def only(self, backbone: Backbone, member: int) -> "Committee":
+    def only(self, backbone: Backbone, member: int) -> Committee:
         """A committee of that one member, which shares its weights."""
         single = Committee(backbone, [])
         single.unseen = [self.unseen[member]]

@@ -59,7 +59,7 @@ def is_saved_picture(path: Path) -> bool:
         with Image.open(path, formats=("JPEG", "PNG")) as image:
             signed = image.info.get("comment") in (_SIGNATURE, _SIGNATURE.encode())
             return signed or (path.name.endswith(MARKED) and _is_from_first_release(image))
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         return False
 
 

@@ -17,7 +17,7 @@ from advgraph.patches.images.colour import to_rgb
 from advgraph.patches.images.photographs import fitted_size
 from advgraph.patches.scanner.model import Finding, Region, Scanner
 
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 
 #: The smallest tiles are shrunk by at most this factor.
 SHRINK = 1.25

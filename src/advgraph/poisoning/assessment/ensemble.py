@@ -1,7 +1,5 @@
 """The attacks whose worst result counts. Those that do not depend on the model are shared."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property

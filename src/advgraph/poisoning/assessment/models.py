@@ -1,7 +1,5 @@
 """One model on one split: its answers on any graph, kept in the cache so that work resumes."""
 
-from __future__ import annotations
-
 import site
 import sys
 import sysconfig
@@ -22,7 +20,7 @@ from advgraph.poisoning.victims.interface import Trained
 from advgraph.poisoning.victims.trained import VICTIMS, Victim, predictions, train_victims
 from advgraph.poisoning.victims.training import Run
 
-Tensors = Mapping[str, Tensor]
+type Tensors = Mapping[str, Tensor]
 
 
 def remember(identity: str | None, key: object, compute: Callable[[], Tensors]) -> Tensors:

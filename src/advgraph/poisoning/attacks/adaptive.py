@@ -5,8 +5,6 @@ are bred from the flips that already work, the loss is the expected accuracy, an
 flips are pushed towards 0 and 1, so that little is lost when they are rounded.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Literal

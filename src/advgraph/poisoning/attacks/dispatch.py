@@ -1,6 +1,5 @@
 """One entry point for every attack."""
 
-import inspect
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -15,7 +14,7 @@ from torch import Tensor
 
 from advgraph.core.device import Device, resolve_device, seeded
 from advgraph.core.errors import InputError, at_least, choose
-from advgraph.core.functions import find_function
+from advgraph.core.functions import find_function, signature
 from advgraph.poisoning.attacks.blind import NoSettings, dice, random_flips
 from advgraph.poisoning.attacks.metattack import MetattackSettings, metattack
 from advgraph.poisoning.attacks.pgd import PgdSettings, pgd
@@ -73,9 +72,9 @@ _LIMITING = ("k", "top_up", "anchors", "min_jaccard", "min_cosine", "allowed")
 #: One of `METHODS`; or a function `(graph, train, budget, seed) -> flips`, as an object or as
 #: `module:function`. Its graph has labels on the training nodes only, and `budget` is a count.
 #: Any `targets` and `controlled` reach it by name, as row numbers.
-Method = str | Callable[..., FlipsLike]
+type Method = str | Callable[..., FlipsLike]
 #: Row numbers, or a mask with an entry for each node.
-Nodes = Tensor | Sequence[int]
+type Nodes = Tensor | Sequence[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -295,7 +294,7 @@ def _own_attack(
     nodes = {name: n.clone() for name in _EDGES_ONLY if (n := getattr(threat, name)) is not None}
     inputs = theirs, known.train.clone(), threat.budget, threat.seed
     try:
-        inspect.signature(function).bind(*inputs, **nodes, **settings)
+        signature(function).bind(*inputs, **nodes, **settings)
     except TypeError as error:
         raise InputError(f"Your own attack does not take these arguments: {error}.") from error
     with seeded(threat.seed, known.device):

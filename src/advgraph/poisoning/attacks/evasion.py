@@ -1,7 +1,5 @@
 """A trained GCN with its weights held fixed, as a function of the graph alone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import torch

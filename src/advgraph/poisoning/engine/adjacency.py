@@ -1,7 +1,5 @@
 """The normalised adjacency matrix of a graph whose edges keep changing."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

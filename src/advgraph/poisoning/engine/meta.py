@@ -37,7 +37,7 @@ class Forward:
     logits: Tensor
 
     @classmethod
-    def run(cls, S: Sparse, embedded: Tensor, top: Callable[[Tensor], Tensor]) -> "Forward":
+    def run(cls, S: Sparse, embedded: Tensor, top: Callable[[Tensor], Tensor]) -> Forward:
         """Propagate `embedded` = X W1, with `top` as everything between the two layers' S."""
         smoothed = S @ embedded
         messages = top(smoothed)

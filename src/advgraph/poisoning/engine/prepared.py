@@ -1,7 +1,5 @@
 """A graph and its training labels, as the tensors that attackers and defenders compute with."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

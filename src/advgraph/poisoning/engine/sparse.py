@@ -1,7 +1,5 @@
 """A compressed-row matrix with the few operations that graph models need."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,11 +1,8 @@
 """All that an attack can do to a graph: flip edges, change features, and add nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count, islice
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -57,7 +54,7 @@ class Changes:
         return cls(flips, stored["entries"], stored["values"], stored["injected"])
 
 
-ChangesLike: TypeAlias = Changes | FlipsLike
+type ChangesLike = Changes | FlipsLike
 
 
 def _keys(entries: Tensor) -> Tensor:

@@ -72,7 +72,7 @@ def changes_between(graph: Graph, attacked: Graph) -> Changes:
     toggles = torch.cat([edge_pairs(graph), torch.from_numpy(rows)[edge_pairs(attacked)]], 1)
     flips = Flips.at_once(toggles).net()
     if attacked.columns.identity:
-        return Changes(flips, injected=torch.zeros(new.sum(), graph.x.shape[1]))
+        return Changes(flips, injected=torch.zeros(int(new.sum()), graph.x.shape[1]))
     x = as_matrix(aligned(attacked, graph).x)[rows.argsort()]
     own, injected = x[: graph.num_nodes], torch.tensor(sp.csr_array(x[graph.num_nodes :]).toarray())
     entries = (abs(own - as_matrix(graph.x)) > _ROUNDING).nonzero()

@@ -1,9 +1,7 @@
 """Node features on one scale, for attacker and victim alike."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,7 +10,7 @@ from torch import Tensor
 
 from advgraph.core.errors import InputError
 
-Matrix: TypeAlias = np.ndarray | sp.csr_array
+type Matrix = np.ndarray | sp.csr_array
 # A bag of words has at least this many columns that are mostly zero, with small positive entries.
 _VOCABULARY, _LARGEST_MEAN_COUNT = 32, 20
 

@@ -1,7 +1,5 @@
 """The principal components of node features."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import torch

@@ -1,7 +1,6 @@
 """Node features in the layout that multiplies fastest."""
 
 from functools import lru_cache
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -9,7 +8,7 @@ from torch import Tensor
 from advgraph.poisoning.engine.similarity import unit_rows
 from advgraph.poisoning.engine.sparse import Sparse, block_width
 
-Features: TypeAlias = Sparse | Tensor
+type Features = Sparse | Tensor
 
 # Past this share of non-zero values, a dense product is faster than a sparse one.
 _DENSE = 0.25

@@ -1,6 +1,5 @@
 """A user's own model: how it is described, called and trained."""
 
-import inspect
 import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 
 from advgraph.core.device import seeded
 from advgraph.core.errors import InputError, at_least
+from advgraph.core.functions import signature
 from advgraph.poisoning.graphs.canonical import Graph, log
 from advgraph.poisoning.victims.interface import Trained
 from advgraph.poisoning.victims.training import LEARNING_RATE, WEIGHT_DECAY, Run, optimise
@@ -65,7 +65,7 @@ class _Caller(nn.Module):
     def __init__(self, inner: nn.Module) -> None:
         super().__init__()
         self.inner = inner
-        parameters = inspect.signature(inner.forward).parameters
+        parameters = signature(inner.forward).parameters
         named = [p for p in parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self.takes_data = len(parameters) == len(named) == 1
         self.weights = parameters.get("edge_weight") or next(

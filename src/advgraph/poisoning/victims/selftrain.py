@@ -1,7 +1,5 @@
 """Self-training: a model in which no edge has much say, and a labelled node's edges no more."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,7 @@
 """One entry point for training any victim."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -36,9 +36,9 @@ MAX_CLASSES, MAX_LOGITS, MAX_DENSE = 1_000, 2**28, 2**29
 
 #: One of `VICTIMS`; a function `(features, classes)` that returns a module or an `OwnModel`; a
 #: trained module; or `module:name` for any of these.
-Victim: TypeAlias = str | Callable[..., Any] | nn.Module | OwnModel | SelfTraining
+type Victim = str | Callable[..., Any] | nn.Module | OwnModel | SelfTraining
 #: A model to train, and the graphs to predict on.
-Job = tuple[Run, Sequence[Graph]]
+type Job = tuple[Run, Sequence[Graph]]
 
 
 def find_victim(victim: Victim) -> Any:

@@ -58,7 +58,7 @@ def declared(source: str) -> dict[str, Parameter]:
             continue
         try:
             default = ast.literal_eval(value)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             default = None
         optional = any(
             "None" in line for line in lines[statement.lineno - 1 : statement.end_lineno]

@@ -34,7 +34,7 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
         summary = json.loads((folder / "summary.json").read_bytes())
         ours = "advgraph" in summary["versions"] and "attack_seconds" in summary
         newer = ours and summary["format_version"] > SUMMARY_VERSION
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return None
     if newer:
         raise InputError(f"{folder} was written by a later version of advgraph.")

@@ -54,7 +54,7 @@ def local_shape(plan: Plan, workers: int | None) -> tuple[int, int]:
 
 def run_on_cluster(
     plan: Plan, keys: Sequence[str], name: str, workers: int | None, scheduler: str | None
-) -> Generator[tuple[str, Outcome], None, None]:
+) -> Generator[tuple[str, Outcome]]:
     """Execute the runs ``keys`` of a plan, and yield each as it ends.
 
     Args:

@@ -65,7 +65,7 @@ def load_run(out: Path, key: str) -> Run | None:
         notebook = json.loads(path.read_bytes())
         stored = notebook["metadata"][_KEY]
         run = Run(decode(stored["values"]), Inputs(**stored["inputs"]), read_records(notebook))
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+    except FileNotFoundError, ValueError, LookupError, TypeError:
         return None
     if not path.with_suffix(".html").exists():
         write_page(nbformat.read(path, 4), run.values, "", path.with_suffix(".html"))
@@ -108,7 +108,7 @@ def _listed(out: Path) -> list[str]:
     try:
         manifest = json.loads((out / MANIFEST).read_bytes())
         version, files = int(manifest["version"]), list(manifest["files"])
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+    except FileNotFoundError, ValueError, LookupError, TypeError:
         return []
     if version > FORMAT:
         raise InputError(f"{out} was written by a newer advgraph.")

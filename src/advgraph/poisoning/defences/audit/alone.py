@@ -5,8 +5,6 @@ apart too, so a difference is not enough. It must be of the kind that an attack 
 the split is plainly uneven, larger than such splits give.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Differences between two groups, with errors that allow for an honest graph's quirks."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

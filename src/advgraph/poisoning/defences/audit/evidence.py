@@ -1,7 +1,5 @@
 """What the audit can see of each node and edge. It reads no test label."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

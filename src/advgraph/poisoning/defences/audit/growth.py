@@ -4,8 +4,6 @@ Ordinary growth adds edges like those that the graph has already. So the changed
 beside the same number of the graph's edges, drawn at random.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, stdev

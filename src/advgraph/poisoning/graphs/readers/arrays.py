@@ -62,7 +62,7 @@ _NO_LABELS = (
 )
 
 #: Each array by its name, and `None` for one that is pickled.
-Arrays = dict[str, Any]
+type Arrays = dict[str, Any]
 
 
 def read_arrays(path: Path, options: Options, quiet: bool = False) -> Graph:
@@ -148,7 +148,7 @@ def _mat(path: Path) -> Arrays:
     try:
         if matlab.matfile_version(path)[0] > 1:
             raise ValueError("it is in MATLAB's format 7.3. Save it again with the option -v7.")
-        stored = loadmat(path)
+        stored = loadmat(path, spmatrix=False)
     except matlab.MatReadError as error:
         raise ValueError(error) from error
     arrays = {name: array for name, array in stored.items() if not name.startswith("__")}

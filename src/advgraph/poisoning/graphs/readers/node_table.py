@@ -36,7 +36,7 @@ class NodeTable:
     @classmethod
     def of(
         cls, table: pd.DataFrame, id: str | None, options: Options, labels: Sequence[str] = ()
-    ) -> "NodeTable":
+    ) -> NodeTable:
         """Sort the columns of a table in the form of `Sheet.read` by their roles.
 
         Args:

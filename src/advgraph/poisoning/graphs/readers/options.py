@@ -51,7 +51,7 @@ class Options:
     unlabelled: tuple[str, ...] | None = None
 
     @classmethod
-    def of(cls, edges: Any, id: Any, label: Any, ignore: Any, unlabelled: Any) -> "Options":
+    def of(cls, edges: Any, id: Any, label: Any, ignore: Any, unlabelled: Any) -> Options:
         """Take single values or lists, of text or of numbers."""
         ignored = [name.strip() for each in _listed(ignore) for name in each.split(",")]
         return cls(
