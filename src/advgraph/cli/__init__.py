@@ -41,11 +41,16 @@ def _options(
     pass
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would report its uncollected objects as leaks
+        gc.freeze()
+
+
 def main() -> None:
     """Run a command. An error that the user can fix becomes one line and exit status 1."""
     # Importing torch makes a million lasting objects, which the collector need not keep visiting.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         app()
     except (InputError, OSError) as error:
