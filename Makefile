@@ -38,7 +38,7 @@ refresh: .venv/installed
 	$(BIN)/python -m advgraph.runs.book.refresh $(CHAPTERS)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Python 3.14 is needed: make PYTHON=/path/to/python3.14")'
+	@$(PYTHON) -c 'import sys; sys.version_info[:2] == (3, 14) or sys.exit("Python 3.14 is needed: make PYTHON=/path/to/python3.14")'
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
