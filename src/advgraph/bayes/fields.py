@@ -12,7 +12,7 @@ from advgraph.core.errors import InputError
 MAX_STATES = 1 << 22
 """A field with more joint states than this is refused."""
 
-type Factor = tuple[Sequence[int], Tensor]
+Factor = tuple[Sequence[int], Tensor]
 """Some variables, and their log potential with one axis for each."""
 
 

@@ -7,7 +7,7 @@ import torch
 
 from advgraph.core.errors import InputError
 
-type Device = str | torch.device | None
+Device = str | torch.device | None
 
 
 def resolve_device(device: Device = None) -> torch.device:

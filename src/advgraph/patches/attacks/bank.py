@@ -21,7 +21,7 @@ SPLITS = ("train", "validation", "test", "unseen")
 """``unseen`` is for patches that are made to test a finished scanner."""
 _NAMED = ("split", "victim", "objective", "shape")
 
-type Record = Mapping[str, Any]
+Record = Mapping[str, Any]
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ OBJECTIVES = ("targeted", "untargeted", "hide")
 BASES = ("pixels", "fourier", "pyramid", "tiles")
 STARTS = ("grey", "noise", "picture")
 
-type Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
+Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 """From pasted views, their boxes and the indices of their scenes to one loss per view."""
 
 

@@ -34,7 +34,7 @@ BOX = ["x0", "y0", "x1", "y1"]
 #: The JPEG quality of every picture in the set.
 QUALITY = 90
 
-type Row = dict[str, Any]
+Row = dict[str, Any]
 
 
 def controlled_set(

@@ -15,8 +15,8 @@ from PIL import Image, ImageDraw, ImageFont
 from advgraph.core.errors import choose
 
 SIDE = 192
-type Photographs = Sequence[Image.Image | Path | str]
-type Colour = tuple[int, ...]
+Photographs = Sequence[Image.Image | Path | str]
+Colour = tuple[int, ...]
 
 
 def _colour(rng: Generator) -> Colour:

@@ -43,7 +43,7 @@ _MAX_BYTES, _MAX_MEMBERS = 100 << 20, 100
 _SAME_REGION = 0.3  # candidates that overlap by more than this share are one region
 _COVER = 1.15  # a region's box is grown by this factor, so that no rim of the patch is left out
 
-type Box = tuple[int, int, int, int]
+Box = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)

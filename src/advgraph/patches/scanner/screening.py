@@ -39,8 +39,8 @@ COLUMNS = {
 BOX_COLUMNS = {"path": "object", "probability": "float64", **_CORNERS}
 _SAVING_SHARE = 0.03  # of a scan's time, spent keeping its tables up to date
 
-type Location = str | os.PathLike[str]
-type Row = dict[str, Any]
+Location = str | os.PathLike[str]
+Row = dict[str, Any]
 
 
 class _Job(NamedTuple):

@@ -15,9 +15,7 @@ from scipy.special import expit, logit
 
 from advgraph.patches.images.colour import to_rgb
 from advgraph.patches.images.photographs import fitted_size
-from advgraph.patches.scanner.model import Finding, Region, Scanner
-
-type Box = tuple[int, int, int, int]
+from advgraph.patches.scanner.model import Box, Finding, Region, Scanner
 
 #: The smallest tiles are shrunk by at most this factor.
 SHRINK = 1.25

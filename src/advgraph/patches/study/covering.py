@@ -35,7 +35,7 @@ FOUND = 0.25
 _SIDE = 480
 _COLLAGE = 3  # scenes along each side of a large photograph
 
-type Pictures = Sequence[Patch | Picture]
+Pictures = Sequence[Patch | Picture]
 
 
 class Remembering(Scanner):

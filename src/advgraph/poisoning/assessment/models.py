@@ -20,7 +20,7 @@ from advgraph.poisoning.victims.interface import Trained
 from advgraph.poisoning.victims.trained import VICTIMS, Victim, predictions, train_victims
 from advgraph.poisoning.victims.training import Run
 
-type Tensors = Mapping[str, Tensor]
+Tensors = Mapping[str, Tensor]
 
 
 def remember(identity: str | None, key: object, compute: Callable[[], Tensors]) -> Tensors:

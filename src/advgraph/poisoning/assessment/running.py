@@ -27,7 +27,7 @@ from advgraph.poisoning.victims.trained import VICTIMS, Victim
 from advgraph.poisoning.victims.training import Run
 
 BUDGETS = (0.01, 0.02, 0.05, 0.1)
-type Nodes = Tensor | Sequence[int] | None
+Nodes = Tensor | Sequence[int] | None
 
 
 def assess(

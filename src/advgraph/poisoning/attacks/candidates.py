@@ -15,7 +15,7 @@ from advgraph.poisoning.engine.sparse import block_width
 PER_NODE, FEWEST, MOST = 256, 2**22, 2**25
 
 #: Takes nodes and anchors, and says for each (node, anchor) whether an edge may be added.
-type BlockTest = Callable[[Tensor, Tensor], Tensor]
+BlockTest = Callable[[Tensor, Tensor], Tensor]
 
 
 def capacity(nodes: int, anchors: int, budget: int) -> int:

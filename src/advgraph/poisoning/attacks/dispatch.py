@@ -72,9 +72,9 @@ _LIMITING = ("k", "top_up", "anchors", "min_jaccard", "min_cosine", "allowed")
 #: One of `METHODS`; or a function `(graph, train, budget, seed) -> flips`, as an object or as
 #: `module:function`. Its graph has labels on the training nodes only, and `budget` is a count.
 #: Any `targets` and `controlled` reach it by name, as row numbers.
-type Method = str | Callable[..., FlipsLike]
+Method = str | Callable[..., FlipsLike]
 #: Row numbers, or a mask with an entry for each node.
-type Nodes = Tensor | Sequence[int]
+Nodes = Tensor | Sequence[int]
 
 
 @dataclass(frozen=True, eq=False)

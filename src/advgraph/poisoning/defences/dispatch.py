@@ -35,7 +35,7 @@ DEFENCES: dict[str, Callable[[Run, Device], Run]] = {
 }
 
 #: One of `DEFENCES`; or a function `(run, device) -> run`, as an object or named by its module.
-type Defence = str | Callable[[Run, Device], Run]
+Defence = str | Callable[[Run, Device], Run]
 
 
 def check_defence(defence: Defence | None) -> None:

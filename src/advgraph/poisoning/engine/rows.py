@@ -14,7 +14,7 @@ from advgraph.poisoning.engine.sparse import Sparse, block_width
 MAX_ROW_ENTRIES = 400_000_000
 
 #: Some nodes, ascending or not, and a dense row for each. All other nodes' rows are zero.
-type Local = tuple[Tensor, Tensor]
+Local = tuple[Tensor, Tensor]
 
 
 def smoothed_rows(adjacency: Adjacency, x: Sparse, nodes: Tensor, hops: int) -> Tensor:

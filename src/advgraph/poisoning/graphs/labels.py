@@ -31,7 +31,7 @@ NO_LABEL = (
 _MANY_CLASSES = 20
 
 #: Each node's class number, and each class's name.
-type Classes = tuple[Tensor, dict[int, str]]
+Classes = tuple[Tensor, dict[int, str]]
 
 
 def label_name(value: object) -> str:

@@ -38,7 +38,7 @@ from advgraph.poisoning.victims.trained import VICTIMS, Job, Victim, predictions
 from advgraph.poisoning.victims.training import Run
 
 #: Turns the run that a victim would have been trained on into a safer one.
-type Defence = Callable[[Run], Run]
+Defence = Callable[[Run], Run]
 
 
 def _attack_code(method: str) -> str:

@@ -36,9 +36,9 @@ MAX_CLASSES, MAX_LOGITS, MAX_DENSE = 1_000, 2**28, 2**29
 
 #: One of `VICTIMS`; a function `(features, classes)` that returns a module or an `OwnModel`; a
 #: trained module; or `module:name` for any of these.
-type Victim = str | Callable[..., Any] | nn.Module | OwnModel | SelfTraining
+Victim = str | Callable[..., Any] | nn.Module | OwnModel | SelfTraining
 #: A model to train, and the graphs to predict on.
-type Job = tuple[Run, Sequence[Graph]]
+Job = tuple[Run, Sequence[Graph]]
 
 
 def find_victim(victim: Victim) -> Any:

@@ -23,7 +23,7 @@ MAX_RUNS = 100_000
 """A larger grid is refused."""
 _MAX_BYTES = 1 << 20
 
-type Specification = str | os.PathLike[str] | Mapping[str, Any]
+Specification = str | os.PathLike[str] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)

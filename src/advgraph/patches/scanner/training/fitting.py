@@ -12,7 +12,7 @@ from advgraph.patches.scanner.training.photographs import Labelled
 PHOTOGRAPHS, CLOSE_UPS = 2, 128  # in a batch
 _WORST = 8
 
-type Extra = Callable[[nn.Module], Tensor] | None
+Extra = Callable[[nn.Module], Tensor] | None
 """A further loss of the network, which is added at every step."""
 
 

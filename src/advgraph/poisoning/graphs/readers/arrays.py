@@ -62,7 +62,7 @@ _NO_LABELS = (
 )
 
 #: Each array by its name, and `None` for one that is pickled.
-type Arrays = dict[str, Any]
+Arrays = dict[str, Any]
 
 
 def read_arrays(path: Path, options: Options, quiet: bool = False) -> Graph:
